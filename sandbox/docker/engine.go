@@ -1,0 +1,83 @@
+// Package docker runs sandboxes on a Docker engine, and keeps their project's
+// record and lock there. It is the only package that imports Docker's client.
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"sync"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/api/types/versions"
+	"github.com/docker/docker/client"
+)
+
+// oldestAPI is Docker 20.10's.
+const oldestAPI = "1.41"
+
+// HelperProgram supplies the static Linux program that is mounted in every sandbox.
+type HelperProgram interface {
+	// Version changes whenever the program does, and is cheap to ask.
+	Version() string
+	// Binary returns the program for a GOARCH.
+	Binary(ctx context.Context, arch string) ([]byte, error)
+}
+
+// Engine is one project's view of one Docker engine.
+type Engine struct {
+	client  *client.Client
+	host    string
+	project string
+	helper  HelperProgram
+
+	info    func() (system.Info, error)
+	version func() (types.Version, error)
+
+	installing sync.Mutex
+	installed  *installation
+}
+
+// Connect reaches the engine that DOCKER_HOST or the current Docker context names.
+func Connect(ctx context.Context, project string, helper HelperProgram) (*Engine, error) {
+	host, options, err := endpoint()
+	if err != nil {
+		return nil, err
+	}
+	api, err := client.NewClientWithOpts(options...)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not the address of a Docker engine: %w", host, err)
+	}
+	pingCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	ping, err := api.Ping(pingCtx)
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("you have no permission to use the Docker engine at %s; join the group that owns its socket, or set DOCKER_HOST", host)
+	case client.IsErrConnectionFailed(err) && strings.HasPrefix(host, "unix://"), errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("no Docker engine answers at %s; start it, or set DOCKER_HOST", host)
+	case err != nil:
+		return nil, fmt.Errorf("no Docker engine answers at %s: %w", host, err)
+	case versions.LessThan(ping.APIVersion, oldestAPI) || ping.OSType == "windows":
+		return nil, fmt.Errorf("the engine at %s has API %q on %s; Sandform needs Docker 20.10 or later, with Linux containers", host, ping.APIVersion, ping.OSType)
+	}
+	api.NegotiateAPIVersionPing(ping)
+
+	lasting := context.WithoutCancel(ctx)
+	return &Engine{
+		client: api, host: host, project: project, helper: helper,
+		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
+		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
+	}, nil
+}
+
+// Close drops the connections to the engine.
+func (e *Engine) Close() error { return e.client.Close() }
+
+// SharesHost reports whether host paths mean the same to the engine as to the user.
+func (e *Engine) SharesHost() bool { return strings.HasPrefix(e.host, "unix://") }

@@ -1,0 +1,3 @@
+package docker
+
+type installation struct{}

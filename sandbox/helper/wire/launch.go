@@ -1,0 +1,77 @@
+// Package wire is what Sandform and its helper agree on: paths, command lines
+// and messages. The helper is built from it, so it imports only the standard library.
+//
+// A sandbox keeps the helper that it was created with, so a change here must
+// leave a newer Sandform able to talk to an older helper.
+package wire
+
+import (
+	"slices"
+	"strings"
+)
+
+// Where things are inside a sandbox.
+const (
+	Program = "/.sandform/helper"
+	// LinkDir is shared by a sandbox, read-only, and its gateway.
+	LinkDir = "/.sandform/link"
+	// Environment holds NAME=VALUE entries, each ended by a NUL, for every command in the sandbox.
+	Environment = "/run/secrets/.environment"
+)
+
+// Init is the command line of a sandbox's first process.
+type Init struct {
+	StopSignal string   // as an image spells it; "" for SIGTERM
+	Link       bool     // hand sockets to the gateway
+	Guard      []string // mount points that the sandbox must not outlive
+	Command    []string // none idles
+}
+
+// Args returns the command line.
+func (i Init) Args() []string {
+	args := []string{Program, "init"}
+	if i.StopSignal != "" {
+		args = append(args, "-stop-signal="+i.StopSignal)
+	}
+	if i.Link {
+		args = append(args, "-link")
+	}
+	for _, path := range i.Guard {
+		args = append(args, "-guard="+path)
+	}
+	return append(append(args, "--"), i.Command...)
+}
+
+// ParseInit is the inverse of Init.Args.
+func ParseInit(args []string) (parsed Init, ok bool) {
+	end := slices.Index(args, "--")
+	if end < 2 || args[0] != Program || args[1] != "init" {
+		return Init{}, false
+	}
+	for _, arg := range args[2:end] {
+		switch name, value, _ := strings.Cut(arg, "="); name {
+		case "-stop-signal":
+			parsed.StopSignal = value
+		case "-link":
+			parsed.Link = true
+		case "-guard":
+			parsed.Guard = append(parsed.Guard, value)
+		default:
+			return Init{}, false
+		}
+	}
+	parsed.Command = args[end+1:]
+	return parsed, true
+}
+
+// HealthArgs returns the command line that runs a health check with the
+// sandbox's secrets, and ends it after timeout, which is spelled as in Go.
+func HealthArgs(timeout string, command []string) []string {
+	return append([]string{Program, "health", timeout}, command...)
+}
+
+// GatewayArgs returns the command line of a gateway. Each forward is
+// LISTEN:PORT/PROTOCOL: a port of the gateway's, and the sandbox's that it leads to.
+func GatewayArgs(forwards []string) []string {
+	return append([]string{Program, "gateway"}, forwards...)
+}

@@ -1,0 +1,18 @@
+// Package schema is the language: it turns HCL into typed, canonical specs.
+// It imports no other part of Sandform but the plumbing in internal/.
+//
+// What a spec's field means is declared once, in its tags. The json tag names
+// it, the doc tag describes it, and the sf tag holds any of:
+//
+//	inplace    a change needs no new object (otherwise it replaces)
+//	recorded   no runtime stores it, so only the record does; implies inplace
+//	grant      more of it widens access, less narrows it
+//	guard      more of it narrows access, less widens it
+//	neutral    it has no bearing on access (otherwise any change widens)
+//	computed   Sandform fills it in; a configuration cannot set it
+//	required   a configuration must set it
+//	set        a list whose order and repeats mean nothing
+//	label      the block's label
+//	sensitive  never shown
+//	ref=KIND   takes a reference to a resource of that kind
+package schema
