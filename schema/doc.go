@@ -8,6 +8,7 @@
 //	recorded   no runtime stores it, so only the record does; implies inplace
 //	grant      more of it widens access, less narrows it
 //	guard      more of it narrows access, less widens it
+//	bound      like grant, but zero means no bound at all
 //	neutral    it has no bearing on access (otherwise any change widens)
 //	computed   Sandform fills it in; a configuration cannot set it
 //	required   a configuration must set it

@@ -124,11 +124,11 @@ type Connectivity struct {
 
 // Limits bounds what a sandbox may use. There is no unlimited.
 type Limits struct {
-	Memory  Bytes    `json:"memory,omitempty" sf:"inplace,grant" doc:"Memory, /tmp included. Default: 1GiB."`
+	Memory  Bytes    `json:"memory,omitempty" sf:"inplace,bound" doc:"Memory, /tmp included. Default: 1GiB."`
 	Swap    Bytes    `json:"swap,omitempty" sf:"inplace,grant" doc:"Swap, on top of memory. Default: none."`
-	CPUs    float64  `json:"cpus,omitempty" sf:"inplace,grant" doc:"Processor time, in cores. Default: 1."`
-	Pids    int64    `json:"pids,omitempty" sf:"inplace,grant" doc:"Processes and threads. Default: 512."`
-	Timeout Duration `json:"timeout,omitempty" sf:"recorded" doc:"The longest that one exec may take. Default: none."`
+	CPUs    float64  `json:"cpus,omitempty" sf:"inplace,bound" doc:"Processor time, in cores. Default: 1."`
+	Pids    int64    `json:"pids,omitempty" sf:"inplace,bound" doc:"Processes and threads. Default: 512."`
+	Timeout Duration `json:"timeout,omitempty" sf:"recorded,bound" doc:"The longest that one exec may take. Default: none."`
 }
 
 // Privileges loosens the kernel's confinement.

@@ -1,0 +1,97 @@
+package schema
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+)
+
+// Config is a configuration with every expression that plan needs evaluated.
+type Config struct {
+	Anchors Anchors
+	Project Project
+
+	// Resources come after all that they depend on.
+	Resources []*Resource
+	Policies  []*Policy
+	Waivers   []*Waiver
+
+	// Variables holds the values that were given from outside, except sensitive ones.
+	Variables map[string]json.RawMessage
+	// Inputs lists every file that was read, by absolute path.
+	Inputs []string
+	// Sources lets a diagnostic show its lines.
+	Sources  Sources
+	Warnings hcl.Diagnostics
+
+	evaluator *evaluator
+	outputs   []*output
+}
+
+// Project is the project block.
+type Project struct {
+	Name    string `json:"name" sf:"required" doc:"The identity of all that the project owns: lower-case letters, digits, - and _."`
+	Runtime string `json:"runtime,omitempty" doc:"The default for its sandboxes."`
+}
+
+// Resource is one instance of an image, volume, network or sandbox block.
+type Resource struct {
+	Address Address
+	Site    string // where its object lives
+	Spec    Spec
+	// DependsOn lists the blocks that it refers to or names in depends_on.
+	DependsOn []Address
+	Lifecycle Lifecycle
+
+	places *places
+}
+
+// places remembers where a block set each field, and each item of a list.
+type places struct {
+	block  hcl.Range
+	fields map[string]hcl.Range
+}
+
+func (p *places) find(path, item string) *hcl.Range {
+	for _, key := range []string{path + "=" + item, path} {
+		if at, ok := p.fields[key]; ok {
+			return &at
+		}
+	}
+	return &p.block
+}
+
+// Where returns the source of the field at path, or of one item of it, or else of the block.
+func (r *Resource) Where(path, item string) *hcl.Range {
+	if r.places == nil {
+		return nil
+	}
+	return r.places.find(path, item)
+}
+
+// Implied returns a resource that exists because of r, and whose mistakes are reported at r.
+func (r *Resource) Implied(address Address, spec Spec) *Resource {
+	return &Resource{Address: address, Site: r.Site, Spec: spec, places: r.places}
+}
+
+// Sites lists the sites that the configuration uses.
+func (c *Config) Sites() []string {
+	sites := []string{c.Project.site()}
+	for _, resource := range c.Resources {
+		if !slices.Contains(sites, resource.Site) {
+			sites = append(sites, resource.Site)
+		}
+	}
+	return sites
+}
+
+// RuntimeDocker is the runtime of a sandbox that has an image and names no other.
+const RuntimeDocker = "docker"
+
+func (p Project) site() string {
+	if p.Runtime == "" {
+		return RuntimeDocker
+	}
+	return p.Runtime
+}

@@ -1,0 +1,306 @@
+package schema
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+// longestChain bounds how many definitions may each need the next.
+const longestChain = 10_000
+
+// sensitive marks a value that must not be shown or stored.
+type sensitive struct{}
+
+// evaluator evaluates variables, locals and resources on demand, each once.
+type evaluator struct {
+	*Report
+	anchors  Anchors
+	base     *hcl.EvalContext
+	names    map[string]map[string]*definition // "local" → "x" → its definition
+	chain    []*definition
+	inputs   map[string]bool
+	contents map[hcl.Body]*hcl.BodyContent
+	// subject returns a resource as expressions see it.
+	subject func(*Resource) Subject
+}
+
+// definition is anything that an expression can name.
+type definition struct {
+	address string
+	at      hcl.Range
+	// compute runs once, and reports whether there is a usable value.
+	compute func(*scope) (cty.Value, bool)
+	block   *resourceBlock // nil unless it is a resource
+
+	started, done, ok bool
+	converted         bool // a resource's value has been filled in
+	value             cty.Value
+	needs             []Address // the resource blocks that it refers to, through any locals
+}
+
+// newEvaluator returns an evaluator with no names. It makes its own functions when base is nil.
+func newEvaluator(anchors Anchors, report *Report, base *hcl.EvalContext) *evaluator {
+	e := &evaluator{
+		Report: report, anchors: anchors, inputs: map[string]bool{}, contents: map[hcl.Body]*hcl.BodyContent{},
+		names: map[string]map[string]*definition{}, subject: (*Resource).declared,
+	}
+	for _, root := range []string{"var", "local", string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox)} {
+		e.names[root] = map[string]*definition{}
+	}
+	if e.base = base; base == nil {
+		e.base = e.newBase()
+	}
+	return e
+}
+
+func (e *evaluator) define(root, name string, at hcl.Range, compute func(*scope) (cty.Value, bool)) *definition {
+	d := &definition{address: root + "." + name, at: at, compute: compute}
+	if first, taken := e.names[root][name]; taken {
+		e.Add(declaredTwice(d.address, at, first.at))
+		return d
+	}
+	e.names[root][name] = d
+	return d
+}
+
+func declaredTwice(name string, at, first hcl.Range) *hcl.Diagnostic {
+	return Mistake(&at, "Declared twice", "%s is also declared at %s line %d. Rename or remove one.", name, first.Filename, first.Start.Line)
+}
+
+// resolve evaluates d, which something at usedAt needs.
+func (e *evaluator) resolve(d *definition, usedAt hcl.Range) bool {
+	switch {
+	case d.done:
+		return d.ok
+	case d.started:
+		var circle []string
+		for _, link := range e.chain[slices.Index(e.chain, d):] {
+			circle = append(circle, link.address)
+		}
+		e.Fail(&usedAt, "Circular reference", "%s → %s. Remove one of these references.", strings.Join(circle, " → "), d.address)
+		return false
+	case len(e.chain) >= longestChain:
+		e.Fail(&usedAt, "Chain of references too long", "The limit is %d definitions that each need the next.", longestChain)
+		return false
+	}
+	d.started = true
+	e.chain = append(e.chain, d)
+	d.value, d.ok = d.compute(e.newScope(d))
+	e.chain = e.chain[:len(e.chain)-1]
+	d.done = true
+	return d.ok
+}
+
+// scope is where one definition's expressions are evaluated.
+type scope struct {
+	*evaluator
+	owner     *definition
+	constants map[hcl.Expression]cty.Value // what is the same for every instance
+	bound     map[string]cty.Value         // each, count, self and iterators
+	// dry checks names but evaluates nothing, for a block that has no instance.
+	dry bool
+}
+
+func (e *evaluator) newScope(owner *definition) *scope {
+	return &scope{evaluator: e, owner: owner, constants: map[hcl.Expression]cty.Value{}}
+}
+
+// with returns the scope with one more name.
+func (s scope) with(name string, value cty.Value) *scope {
+	bound := make(map[string]cty.Value, len(s.bound)+1)
+	maps.Copy(bound, s.bound)
+	bound[name], s.bound = value, bound
+	return &s
+}
+
+func (s scope) dryRun() *scope {
+	s.dry = true
+	return &s
+}
+
+// eval evaluates an expression. When it is not ok, the cause has been reported, here or earlier.
+func (s *scope) eval(expr hcl.Expression) (cty.Value, bool) {
+	if value, known := s.constants[expr]; known {
+		return value, true
+	}
+	ctx, constant, ok := s.contextFor(expr)
+	if !ok || s.dry {
+		return cty.DynamicVal, false
+	}
+	value, diagnostics := evalIn(ctx, expr)
+	s.Add(diagnostics...)
+	if diagnostics.HasErrors() {
+		return cty.DynamicVal, false
+	}
+	if constant {
+		s.constants[expr] = value
+	}
+	return value, true
+}
+
+// evalIn evaluates an expression, and keeps sensitive values out of its errors.
+func evalIn(ctx *hcl.EvalContext, expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
+	value, diagnostics := expr.Value(ctx)
+	if len(diagnostics) > 0 && slices.ContainsFunc(expr.Variables(), func(use hcl.Traversal) bool {
+		root, _ := use[:1].TraverseAbs(ctx)
+		return root.ContainsMarked()
+	}) {
+		for _, diagnostic := range diagnostics {
+			diagnostic.Detail = "The expression uses a sensitive value, so the details are withheld."
+			diagnostic.Expression = nil
+		}
+	}
+	return value, diagnostics
+}
+
+// contextFor gathers what the expression names, and no more, so that its cost does not grow with the configuration.
+func (s *scope) contextFor(expr hcl.Expression) (ctx *hcl.EvalContext, constant, ok bool) {
+	ctx, constant, ok = s.base.NewChild(), true, true
+	ctx.Variables = map[string]cty.Value{}
+	gathered := map[string]map[string]cty.Value{}
+	for _, use := range expr.Variables() {
+		root := use.RootName()
+		if value, isBound := s.bound[root]; isBound {
+			ctx.Variables[root], constant = value, false
+			continue
+		}
+		if root == "path" {
+			continue
+		}
+		d, name := s.lookUp(use)
+		if d == nil || !s.resolve(d, use.SourceRange()) {
+			ok = false
+			continue
+		}
+		s.owner.need(d)
+		if gathered[root] == nil {
+			gathered[root] = map[string]cty.Value{}
+		}
+		gathered[root][name] = s.valueOfDefinition(d)
+	}
+	for root, values := range gathered {
+		ctx.Variables[root] = cty.ObjectVal(values)
+	}
+	return ctx, constant, ok
+}
+
+func (d *definition) need(other *definition) {
+	needs := other.needs
+	if other.block != nil {
+		needs = []Address{Address(other.address)}
+	}
+	for _, address := range needs {
+		if !slices.Contains(d.needs, address) {
+			d.needs = append(d.needs, address)
+		}
+	}
+}
+
+func (s *scope) lookUp(use hcl.Traversal) (*definition, string) {
+	root, at := use.RootName(), use.SourceRange().Ptr()
+	definitions, known := s.names[root]
+	if !known {
+		hint, special := map[string]string{
+			"each":  " It exists only in a block that sets for_each.",
+			"count": " It exists only in a block that sets count.",
+			"self":  " It exists only in a policy or a postcondition.",
+		}[root]
+		if !special {
+			hint = DidYouMean(root, slices.Collect(maps.Keys(s.names))) + " Text needs quotes around it."
+		}
+		s.Fail(at, "Unknown name", "There is no %q here.%s", root, hint)
+		return nil, ""
+	}
+	name := ""
+	if len(use) > 1 {
+		name = stepName(use[1])
+	}
+	if name == "" {
+		s.Fail(at, "Incomplete reference", "Name one of them, as in %s.example.", root)
+	} else if definitions[name] == nil {
+		s.Fail(at, "Not declared", "There is no %s.%s.%s", root, name, DidYouMean(name, slices.Collect(maps.Keys(definitions))))
+	}
+	return definitions[name], name
+}
+
+func stepName(step hcl.Traverser) string {
+	switch step := step.(type) {
+	case hcl.TraverseRoot:
+		return step.Name
+	case hcl.TraverseAttr:
+		return step.Name
+	case hcl.TraverseIndex:
+		if step.Key.Type() == cty.String {
+			return step.Key.AsString()
+		}
+	}
+	return ""
+}
+
+// concrete reports whether a value can go into a plan, and complains if not.
+func (s *scope) concrete(value cty.Value, name string, at hcl.Range) bool {
+	switch {
+	case value.ContainsMarked():
+		s.Fail(&at, "Sensitive value in the open",
+			"%s would show in plans, records and docker inspect. Pass the value in a sandbox's env or a secret block.", name)
+	case !value.IsWhollyKnown():
+		s.Fail(&at, "Not known at plan time", "%s uses a value that only an image or apply reveals. Only outputs can.", name)
+	default:
+		return true
+	}
+	return false
+}
+
+// holds checks a validation, precondition or postcondition block. One that cannot be decided yet holds.
+func (s *scope) holds(block *hcl.Block, summary string) bool {
+	content := s.content(block.Body, conditionSchema)
+	condition, message := content.Attributes["condition"], content.Attributes["error_message"]
+	if condition == nil || message == nil {
+		return false
+	}
+	value, ok := s.eval(condition.Expr)
+	if !ok {
+		s.dryRun().eval(message.Expr)
+		return false
+	}
+	met, decided, mistake := truthOf(value, condition.Expr.Range())
+	if mistake != nil {
+		s.Add(mistake)
+		return false
+	}
+	if met || !decided {
+		s.dryRun().eval(message.Expr)
+		return true
+	}
+	text, _ := s.eval(message.Expr)
+	s.Fail(condition.Expr.Range().Ptr(), summary, "%s", messageOf(text))
+	return false
+}
+
+var conditionSchema = &hcl.BodySchema{
+	Attributes: []hcl.AttributeSchema{{Name: "condition", Required: true}, {Name: "error_message", Required: true}},
+}
+
+func truthOf(value cty.Value, at hcl.Range) (met, decided bool, mistake *hcl.Diagnostic) {
+	value, _ = value.UnmarkDeep()
+	value, err := convert.Convert(value, cty.Bool)
+	if err != nil || value.IsNull() {
+		return false, false, Mistake(&at, "Invalid condition", "A condition must be true or false.")
+	}
+	return value.IsKnown() && value.True(), value.IsKnown(), nil
+}
+
+func messageOf(value cty.Value) string {
+	if value.ContainsMarked() {
+		return "The condition is not met. Its message uses a sensitive value, so it is withheld."
+	}
+	if text, err := convert.Convert(value, cty.String); err == nil && text.IsKnown() && !text.IsNull() {
+		return strings.TrimSpace(text.AsString())
+	}
+	return "The condition is not met."
+}

@@ -1,0 +1,109 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Folder is the name of the folder that holds a project's configuration inside a repository.
+const Folder = ".sandform"
+
+// ErrNoConfiguration means that the search found nothing.
+var ErrNoConfiguration = errors.New("there is no configuration")
+
+// Location is where a configuration was found.
+type Location struct {
+	Dir   string   // absolute, with no symbolic link in it
+	Files []string // absolute
+}
+
+// Find looks for the configuration. A file, if one is named, is all of it.
+// Otherwise it is the files of start if that was chosen by the user and has
+// some, else the one .sandform folder in start or above, else the files of start.
+func Find(start string, chosen bool, file string) (Location, error) {
+	start, err := realFolder(start)
+	if err != nil {
+		return Location{}, err
+	}
+	if file != "" {
+		if !filepath.IsAbs(file) {
+			file = filepath.Join(start, file)
+		}
+		if info, err := os.Stat(file); err != nil || info.IsDir() {
+			return Location{}, fmt.Errorf("-config names %s, which is not a file", file)
+		}
+		dir, err := realFolder(filepath.Dir(file))
+		return Location{Dir: dir, Files: []string{filepath.Join(dir, filepath.Base(file))}}, err
+	}
+
+	own, err := filesIn(start, IsConfigFile)
+	if err != nil {
+		return Location{}, err
+	}
+	here := Location{Dir: start, Files: own}
+	if chosen && len(own) > 0 {
+		return here, nil
+	}
+	var found []Location
+	if len(own) > 0 {
+		found = append(found, here)
+	}
+	for dir := start; ; dir = filepath.Dir(dir) {
+		if folder, err := realFolder(filepath.Join(dir, Folder)); err == nil && folder != start {
+			files, err := filesIn(folder, IsConfigFile)
+			if err != nil {
+				return Location{}, err
+			}
+			if len(files) > 0 {
+				found = append(found, Location{Dir: folder, Files: files})
+			}
+		}
+		if dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	switch len(found) {
+	case 0:
+		return Location{}, fmt.Errorf("%w: no *.sf.hcl file in %s, and no %s folder there or above; run sandform init", ErrNoConfiguration, start, Folder)
+	case 1:
+		return found[0], nil
+	}
+	return Location{}, fmt.Errorf("there are two configurations, in %s and in %s; remove one, or choose with -chdir", found[0].Dir, found[1].Dir)
+}
+
+// IsConfigFile reports whether a file of that name is part of its folder's configuration.
+func IsConfigFile(name string) bool {
+	return strings.HasSuffix(name, ".sf.hcl") || strings.HasSuffix(name, ".sf.json")
+}
+
+// IsAutoVariableFile reports whether a file of that name sets variables without being asked for.
+func IsAutoVariableFile(name string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".auto.sfvars")
+}
+
+func realFolder(dir string) (string, error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(abs); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("%s is not a folder", dir)
+	}
+	return filepath.EvalSymlinks(abs)
+}
+
+// filesIn lists a folder's matching files in order, without the hidden copies that editors and macOS leave.
+func filesIn(dir string, match func(name string) bool) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	var files []string
+	for _, entry := range entries {
+		name := entry.Name()
+		if match(name) && !entry.IsDir() && !strings.HasPrefix(name, ".#") && !strings.HasPrefix(name, "._") {
+			files = append(files, filepath.Join(dir, name))
+		}
+	}
+	return files, err
+}

@@ -1,0 +1,227 @@
+package schema
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Options are what a configuration is loaded with.
+type Options struct {
+	VarFiles []string                   // absolute
+	Vars     []string                   // NAME=VALUE
+	Saved    map[string]json.RawMessage // a saved plan's Config.Variables
+	// Ask, if set, supplies the text of a variable that has no value.
+	Ask func(name, description string) (string, error)
+	// AllowUnset checks what can be checked without the variables that have no
+	// value. What depends on them is left out of the result.
+	AllowUnset bool
+	// ProjectOnly evaluates the project block and nothing else.
+	ProjectOnly bool
+	// Named, if set, is told the project as soon as it is known.
+	Named func(Project)
+
+	Runtimes   []string // the runtimes that exist
+	Builtins   []string // the names of the built-in policies
+	PolicyDirs []string // folders whose policies always load
+}
+
+type loader struct {
+	*evaluator
+	options Options
+	config  *Config
+	machine bool // loading a folder of PolicyDirs
+
+	variables   map[string]*variable
+	resources   []*definition
+	instances   int
+	objectNames map[string]Address
+}
+
+func newLoader(config *Config, options Options, e *evaluator) *loader {
+	return &loader{evaluator: e, options: options, config: config, variables: map[string]*variable{}, objectNames: map[string]Address{}}
+}
+
+func fileSchema(unlabelled []string, labelled ...string) *hcl.BodySchema {
+	schema := &hcl.BodySchema{}
+	for _, name := range unlabelled {
+		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name})
+	}
+	for _, name := range labelled {
+		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name, LabelNames: []string{"name"}})
+	}
+	return schema
+}
+
+// Load reads and evaluates a configuration. Its error is a *Mistakes.
+func Load(location Location, options Options) (*Config, error) {
+	config := &Config{Anchors: AnchorsAt(location.Dir), Sources: Sources{}, Variables: map[string]json.RawMessage{}}
+	config.evaluator = newEvaluator(config.Anchors, &Report{}, nil)
+	l := newLoader(config, options, config.evaluator)
+
+	blocks, parsed := l.read(location.Files,
+		fileSchema([]string{"project", "locals"}, "variable", "output", "image", "volume", "network", "sandbox", "policy", "waiver"))
+	if parsed {
+		l.evaluate(blocks)
+	}
+	slices.SortStableFunc(l.Diagnostics, func(a, b *hcl.Diagnostic) int {
+		x, y := cmp.Or(a.Subject, &hcl.Range{}), cmp.Or(b.Subject, &hcl.Range{})
+		return cmp.Or(cmp.Compare(x.Filename, y.Filename), x.Start.Byte-y.Start.Byte)
+	})
+	if l.Diagnostics.HasErrors() {
+		return nil, &Mistakes{Diagnostics: l.Diagnostics, Sources: config.Sources}
+	}
+	config.Warnings = l.Diagnostics
+	config.Inputs = slices.Sorted(maps.Keys(l.inputs))
+	return config, nil
+}
+
+// read parses files and declares what they name. After a syntax error, the rest would only mislead.
+func (l *loader) read(paths []string, schema *hcl.BodySchema) (blocks hcl.Blocks, parsed bool) {
+	parsed = true
+	for _, path := range paths {
+		name, file, diagnostics := parseFile(path)
+		l.inputs[path] = true
+		if file != nil {
+			l.config.Sources[name] = file
+		}
+		if l.Add(diagnostics...); diagnostics.HasErrors() {
+			parsed = false
+			continue
+		}
+		blocks = append(blocks, l.content(file.Body, schema).Blocks...)
+	}
+
+	first := map[string]*hcl.Block{}
+	return slices.DeleteFunc(blocks, func(block *hcl.Block) bool {
+		key := block.Type
+		if len(block.Labels) > 0 {
+			name := block.Labels[0]
+			if key += "." + name; !madeOf(name, "_-") || name[0] == '-' || name[0] >= '0' && name[0] <= '9' || len(name) > 63 {
+				l.Fail(&block.LabelRanges[0], "Invalid name", "A name is 1 to 63 letters, digits, _ and -, starting with a letter or _.")
+				return true
+			}
+		}
+		if other := first[key]; other != nil && block.Type != "locals" && block.Type != "waiver" {
+			l.Add(declaredTwice(key, block.DefRange, other.DefRange))
+			return true
+		}
+		first[key] = block
+		l.declare(block)
+		return false
+	}), parsed
+}
+
+func (l *loader) declare(block *hcl.Block) {
+	switch block.Type {
+	case "variable":
+		l.declareVariable(block)
+	case "locals":
+		attributes, diagnostics := block.Body.JustAttributes()
+		l.Add(diagnostics...)
+		for _, attribute := range attributesInOrder(attributes) {
+			l.define("local", attribute.Name, attribute.NameRange, func(s *scope) (cty.Value, bool) { return s.eval(attribute.Expr) })
+		}
+	case string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox):
+		l.declareResource(block)
+	}
+}
+
+func (l *loader) evaluate(blocks hcl.Blocks) {
+	l.gatherValues()
+	l.decodeProject(blocks.OfType("project"))
+	if l.options.ProjectOnly {
+		l.validate(false)
+		return
+	}
+	l.validate(true)
+	for _, d := range l.resources { // count first, so that too many is refused before any is built
+		l.expand(d.block, l.newScope(d))
+	}
+	for _, d := range l.resources {
+		l.resolve(d, d.at)
+	}
+	l.checkPorts()
+	for _, block := range blocks.OfType("output") {
+		l.decodeOutput(block)
+	}
+	for _, dir := range l.options.PolicyDirs {
+		l.loadMachinePolicies(dir)
+	}
+	l.decodeRules(blocks)
+}
+
+func (l *loader) decodeRules(blocks hcl.Blocks) {
+	for _, name := range slices.Sorted(maps.Keys(l.names["local"])) {
+		l.resolve(l.names["local"][name], l.names["local"][name].at)
+	}
+	for _, block := range blocks.OfType("policy") {
+		l.decodePolicy(block)
+	}
+	for _, block := range blocks.OfType("waiver") {
+		l.decodeWaiver(block)
+	}
+}
+
+func (l *loader) decodeProject(blocks hcl.Blocks) {
+	if len(blocks) == 0 {
+		l.Fail(nil, "No project block", `Add project { name = "NAME" }. The name marks everything that this configuration owns.`)
+		return
+	}
+	owner := &definition{}
+	at, ok := decodeBlock(l.newScope(owner), blocks[0], &l.config.Project)
+	if len(owner.needs) > 0 {
+		l.Fail(&blocks[0].DefRange, "Invalid project", "It cannot refer to %s, whose name depends on it.", owner.needs[0])
+	}
+	if runtime := l.config.Project.Runtime; runtime != "" && !l.supports(runtime, at.find("runtime", "")) {
+		l.config.Project.Runtime = ""
+	}
+	if ok && l.options.Named != nil && !l.Diagnostics.HasErrors() {
+		l.options.Named(l.config.Project)
+	}
+}
+
+// loadMachinePolicies evaluates a folder on its own, so that no project's variable or local can sway it.
+func (l *loader) loadMachinePolicies(dir string) {
+	files, err := filesIn(dir, IsConfigFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		l.Fail(nil, "Cannot read the policies in "+dir, "%s", Sentence(err))
+	}
+	if len(files) == 0 {
+		return
+	}
+	machine := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report, nil))
+	machine.machine = true
+	if blocks, parsed := machine.read(files, fileSchema([]string{"locals"}, "policy", "waiver")); parsed {
+		machine.decodeRules(blocks)
+	}
+	maps.Copy(l.inputs, machine.inputs)
+}
+
+func (l *loader) checkPorts() {
+	type claim struct {
+		port Port
+		by   Address
+	}
+	claims := map[uint16][]claim{}
+	for _, r := range l.config.Resources {
+		if r.Spec.Sandbox == nil {
+			continue
+		}
+		for _, port := range r.Spec.Sandbox.Network.Publish {
+			host, _, _ := port.Split()
+			rivals := claims[host.Port()]
+			if at := slices.IndexFunc(rivals, func(c claim) bool { return c.port.Collides(port) }); at >= 0 {
+				l.Fail(r.Where("network.publish", ""), "Port taken twice", "%s and %s both publish on %s. Change one.", rivals[at].by, r.Address, host)
+			} else {
+				claims[host.Port()] = append(rivals, claim{port, r.Address})
+			}
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package schema
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// resourceBlock is an image, volume, network or sandbox block.
+type resourceBlock struct {
+	*hcl.Block
+	address   Address
+	content   *hcl.BodyContent
+	lifecycle *hcl.BodyContent // nil with no lifecycle block
+
+	expanded  bool
+	expansion expansion
+	instances []*Resource
+}
+
+// expansion is what count or for_each comes to.
+type expansion struct {
+	count, forEach bool
+	each           cty.Value
+	size           int
+	ok             bool
+}
+
+func newSpec(kind Kind) Spec {
+	switch kind {
+	case KindImage:
+		return Spec{Image: &Image{}}
+	case KindVolume:
+		return Spec{Volume: &Volume{}}
+	case KindNetwork:
+		return Spec{Network: &Network{}}
+	}
+	return Spec{Sandbox: &Sandbox{}}
+}
+
+func (l *loader) declareResource(block *hcl.Block) {
+	own := bodySchemaOf(newSpec(Kind(block.Type)).contents().Type())
+	withMeta := &hcl.BodySchema{
+		Attributes: append(slices.Clip(own.Attributes), []hcl.AttributeSchema{{Name: "count"}, {Name: "for_each"}, {Name: "depends_on"}}...),
+		Blocks:     append(slices.Clip(own.Blocks), hcl.BlockHeaderSchema{Type: "lifecycle"}),
+	}
+	b := &resourceBlock{Block: block, address: Address(block.Type + "." + block.Labels[0]), content: l.content(block.Body, withMeta)}
+	for _, nested := range b.content.Blocks.OfType("lifecycle") {
+		if b.lifecycle != nil {
+			l.Fail(&nested.DefRange, "Block given twice", "There can be only one lifecycle block here. Merge them.")
+		}
+		b.lifecycle = l.content(nested.Body, lifecycleSchema)
+	}
+	d := l.define(block.Type, block.Labels[0], block.DefRange, func(s *scope) (cty.Value, bool) {
+		return cty.NilVal, l.instantiate(b, s)
+	})
+	d.block = b
+	l.resources = append(l.resources, d)
+}
+
+// expand evaluates count or for_each, and holds the whole configuration to MaxInstances.
+func (l *loader) expand(b *resourceBlock, s *scope) expansion {
+	if b.expanded {
+		return b.expansion
+	}
+	count, forEach := b.content.Attributes["count"], b.content.Attributes["for_each"]
+	x, at := expansion{count: count != nil, forEach: forEach != nil, size: 1, ok: true}, b.DefRange
+	switch {
+	case x.count && x.forEach:
+		s.Fail(&forEach.NameRange, "Both count and for_each", "A block takes one of them. Remove the other.")
+		x.ok = false
+	case x.count:
+		size := int64(-1)
+		at, x.ok = count.Expr.Range(), decodeValue(s, count, &size)
+		if x.size = int(min(size, MaxInstances+1)); x.ok && size < 0 {
+			s.Fail(&at, "Invalid count", "It must be a whole number, zero or more.")
+			x.ok = false
+		}
+	case x.forEach:
+		at = forEach.Expr.Range()
+		x.each, x.ok = s.eval(forEach.Expr)
+		if x.ok = x.ok && s.iterable(x.each, at) && s.keyedByText(x.each, at); x.ok {
+			x.size = x.each.LengthInt()
+		}
+	}
+	if b.expanded { // its own for_each led back to it
+		return b.expansion
+	}
+	if x.ok {
+		before := l.instances
+		if l.instances += x.size; before <= MaxInstances && l.instances > MaxInstances {
+			s.Add(tooManyInstances(at))
+		}
+	}
+	b.expanded, b.expansion = true, x
+	return x
+}
+
+func (s *scope) keyedByText(collection cty.Value, at hcl.Range) bool {
+	for key := range collection.Elements() {
+		if key.Type() != cty.String || key.IsNull() || key.AsString() == "" {
+			s.Fail(&at, "Invalid for_each", "It must be a map, or a set of strings that are not empty. Wrap a list in toset().")
+			return false
+		}
+	}
+	return true
+}
+
+func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
+	x := l.expand(b, s)
+	ok := x.ok && l.instances <= MaxInstances
+	at := &places{block: b.DefRange, fields: map[string]hcl.Range{}}
+	add := func(index string, s *scope) {
+		resource := &Resource{Address: b.address + Address(index), Spec: newSpec(Kind(b.Type)), places: at}
+		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at) && l.place(resource)
+		if !decoded {
+			s = s.dryRun()
+		}
+		if s.decodeLifecycle(b.lifecycle, resource) && !s.dry {
+			b.instances = append(b.instances, resource)
+		}
+	}
+	switch {
+	case !ok || x.size == 0:
+		add("", s.with("each", cty.DynamicVal).with("count", cty.DynamicVal).dryRun())
+	case x.count:
+		for i := range x.size {
+			add("["+strconv.Itoa(i)+"]", s.with("count", cty.ObjectVal(map[string]cty.Value{"index": cty.NumberIntVal(int64(i))})))
+		}
+	case x.forEach:
+		for key, value := range x.each.Elements() {
+			add("["+strconv.Quote(key.AsString())+"]", s.with("each", cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})))
+		}
+	default:
+		add("", s)
+	}
+	ok = s.dependOn(b.content.Attributes["depends_on"]) && ok
+	for _, resource := range b.instances {
+		resource.DependsOn = s.owner.needs
+	}
+	l.config.Resources = append(l.config.Resources, b.instances...)
+	return ok && len(b.instances) == x.size
+}
+
+// dependOn evaluates depends_on for its effect: the blocks that it names become needs.
+func (s *scope) dependOn(attribute *hcl.Attribute) bool {
+	if attribute == nil {
+		return true
+	}
+	items, diagnostics := hcl.ExprList(attribute.Expr)
+	ok := !diagnostics.HasErrors()
+	for _, item := range items {
+		use, diagnostics := hcl.AbsTraversalForExpr(item)
+		if diagnostics.HasErrors() || use.RootName() == "var" || use.RootName() == "local" {
+			ok = false
+			continue
+		}
+		d, _ := s.lookUp(use)
+		if d == nil || !s.resolve(d, item.Range()) {
+			return false
+		}
+		if len(use) > 2 {
+			whole := cty.ObjectVal(map[string]cty.Value{stepName(use[1]): s.valueOfDefinition(d)})
+			_, diagnostics = use.TraverseAbs(&hcl.EvalContext{Variables: map[string]cty.Value{use.RootName(): whole}})
+			s.Add(diagnostics...)
+		}
+		s.owner.need(d)
+	}
+	if !ok {
+		s.Fail(attribute.Expr.Range().Ptr(), "Invalid depends_on", "It must be a list of blocks with no quotes, such as [sandbox.db].")
+	}
+	return ok
+}
+
+// place settles where a resource lives and what its object is called.
+func (l *loader) place(r *Resource) bool {
+	project := l.config.Project
+	r.Site = project.site()
+	name := r.Address.ObjectName(project.Name)
+	switch spec := r.Spec; {
+	case spec.Volume != nil:
+		spec.Volume.Name = name
+	case spec.Network != nil:
+		spec.Network.Name = name
+	case spec.Sandbox != nil:
+		spec.Sandbox.Name = name
+		r.Site = cmp.Or(spec.Sandbox.Runtime, r.Site)
+		spec.Sandbox.Runtime = r.Site
+		if !l.supports(r.Site, r.Where("runtime", "")) {
+			return false
+		}
+		if spec.Sandbox.Image == "" {
+			l.Fail(r.Where("image", ""), "No image", "A sandbox needs one in this version of Sandform. Set image to a block or a reference.")
+			return false
+		}
+	}
+	key := string(r.Address.Kind()) + " " + name
+	if other, taken := l.objectNames[key]; taken {
+		l.Fail(r.Where("", ""), "Name taken twice", "%s and %s would both be called %s. Rename one.", other, r.Address, name)
+		return false
+	}
+	l.objectNames[key] = r.Address
+	return true
+}
+
+func (l *loader) supports(runtime string, at *hcl.Range) bool {
+	if !slices.Contains(l.options.Runtimes, runtime) {
+		l.Fail(at, "Unsupported runtime", "This version of Sandform has no runtime %q. It has: %s.", runtime, strings.Join(l.options.Runtimes, ", "))
+		return false
+	}
+	return true
+}
+
+// value returns the block as an expression sees it: an object, or a list or a map of them.
+func (b *resourceBlock) value(subject func(*Resource) Subject) cty.Value {
+	values, byKey := make([]cty.Value, len(b.instances)), map[string]cty.Value{}
+	for i, resource := range b.instances {
+		values[i] = subject(resource).Value()
+		byKey[resource.Address.Key()] = values[i]
+	}
+	switch {
+	case b.expansion.count:
+		return cty.TupleVal(values)
+	case b.expansion.forEach:
+		return cty.ObjectVal(byKey)
+	}
+	return values[0]
+}
+
+// valueOfDefinition converts a resource only when something asks for it.
+func (e *evaluator) valueOfDefinition(d *definition) cty.Value {
+	if d.block != nil && !d.converted {
+		d.value, d.converted = d.block.value(e.subject), true
+	}
+	return d.value
+}
