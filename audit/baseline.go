@@ -1,0 +1,107 @@
+package audit
+
+import (
+	"slices"
+
+	"github.com/sandform/sandform/schema"
+)
+
+// Baseline is what is approved for the instances of one sandbox block.
+type Baseline struct {
+	shared    contents
+	instances map[schema.Address]variation
+}
+
+// contents holds three sorted sets.
+type contents struct {
+	Files     []File    `json:"files"`
+	Processes []Process `json:"processes"`
+	Ports     []Port    `json:"ports"`
+}
+
+// variation is how one instance differs from what the block's instances share.
+type variation struct {
+	contents
+	Without contents `json:"without"`
+}
+
+// NewBaseline approves the instances of one block. What they share stands once,
+// and is what holds for an instance that is added later.
+func NewBaseline(snapshots map[schema.Address]Snapshot) *Baseline {
+	b := &Baseline{}
+	first := true
+	for _, snapshot := range snapshots {
+		if own := contentsOf(snapshot); first {
+			b.shared, first = own, false
+		} else {
+			b.shared = b.shared.minus(b.shared.minus(own))
+		}
+	}
+	for address, snapshot := range snapshots {
+		b.Accept(address, snapshot)
+	}
+	return b
+}
+
+// Accept approves one instance, and leaves the approval of the others as it is.
+// For a block with no instances it replaces the baseline.
+func (b *Baseline) Accept(address schema.Address, s Snapshot) {
+	own := contentsOf(s)
+	if address == address.Block() {
+		*b = Baseline{shared: own}
+		return
+	}
+	differs := variation{contents: own.minus(b.shared), Without: b.shared.minus(own)}
+	if differs.empty() && differs.Without.empty() {
+		delete(b.instances, address)
+		return
+	}
+	if b.instances == nil {
+		b.instances = map[schema.Address]variation{}
+	}
+	b.instances[address] = differs
+}
+
+// approved returns what holds for one instance. With no baseline, nothing is approved.
+func (b *Baseline) approved(address schema.Address) contents {
+	if b == nil {
+		return contents{}
+	}
+	own := b.instances[address]
+	kept := b.shared.minus(own.Without)
+	return contents{append(kept.Files, own.Files...), append(kept.Processes, own.Processes...), append(kept.Ports, own.Ports...)}
+}
+
+func contentsOf(s Snapshot) contents {
+	return contents{setOf(s.Files), setOf(s.Processes), setOf(s.Ports)}
+}
+
+func (c contents) minus(other contents) contents {
+	return contents{subtract(c.Files, other.Files), subtract(c.Processes, other.Processes), subtract(c.Ports, other.Ports)}
+}
+
+func (c contents) empty() bool { return len(c.Files)+len(c.Processes)+len(c.Ports) == 0 }
+
+// item is a File, a Process or a Port.
+type item[T any] interface {
+	comparable
+	lasting() T
+	compare(T) int
+}
+
+func setOf[T item[T]](items []T) []T {
+	var set []T
+	for _, each := range items {
+		set = append(set, each.lasting())
+	}
+	slices.SortFunc(set, T.compare)
+	return slices.Compact(set)
+}
+
+func subtract[T comparable](from, other []T) []T {
+	drop := make(map[T]bool, len(other))
+	for _, each := range other {
+		drop[each] = true
+	}
+	return without(from, func(each T) bool { return drop[each] })
+}

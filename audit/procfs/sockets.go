@@ -1,0 +1,74 @@
+package procfs
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// Listener is a socket that waits for anyone: listening TCP, or bound and unconnected UDP.
+type Listener struct {
+	Protocol string
+	Address  netip.AddrPort
+	Inode    uint64
+}
+
+// Listeners returns those of a process's network namespace.
+func Listeners(proc *os.Root, pid int) ([]Listener, error) {
+	var all []Listener
+	for _, table := range []string{"tcp", "udp", "tcp6", "udp6"} {
+		found, err := listenersIn(proc, strconv.Itoa(pid)+"/net/"+table, table[:3])
+		if withoutIPv6 := strings.HasSuffix(table, "6") && errors.Is(err, fs.ErrNotExist); err != nil && !withoutIPv6 {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func listenersIn(proc *os.Root, name, protocol string) ([]Listener, error) {
+	const listening, unconnected = "0A", "07"
+	waiting := listening
+	if protocol == "udp" {
+		waiting = unconnected
+	}
+	file, err := proc.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var found []Listener
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		if len(fields) < 10 || fields[3] != waiting {
+			continue
+		}
+		address, ok := parseAddress(fields[1])
+		if !ok {
+			return nil, fmt.Errorf("%s holds the address %q", name, fields[1])
+		}
+		inode, _ := strconv.ParseUint(fields[9], 10, 64)
+		found = append(found, Listener{protocol, address, inode})
+	}
+	return found, lines.Err()
+}
+
+// parseAddress reads ADDRESS:PORT in hexadecimal, where the address is 32-bit words in the machine's order.
+func parseAddress(text string) (netip.AddrPort, bool) {
+	host, port, _ := strings.Cut(text, ":")
+	raw, hostErr := hex.DecodeString(host)
+	number, portErr := strconv.ParseUint(port, 16, 16)
+	for word := raw; len(word) >= 4; word = word[4:] {
+		binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+	}
+	address, ok := netip.AddrFromSlice(raw)
+	return netip.AddrPortFrom(address.Unmap(), uint16(number)), ok && hostErr == nil && portErr == nil
+}

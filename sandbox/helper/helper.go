@@ -1,0 +1,100 @@
+// Package helper supplies the static Linux program that is mounted in every sandbox.
+// The program itself is in program/; this package compiles it, or finds it compiled.
+package helper
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/sandform/sandform/internal/atomicfile"
+	"github.com/sandform/sandform/internal/userdir"
+)
+
+// Program is the helper of one version of the source.
+type Program struct {
+	source  fs.FS
+	version func() string
+
+	building sync.Mutex
+	binaries map[string][]byte
+}
+
+// New returns the helper that is built from source, which is laid out as the module is.
+func New(source fs.FS) *Program {
+	p := &Program{source: source, binaries: map[string][]byte{}}
+	p.version = sync.OnceValue(p.hashSource)
+	return p
+}
+
+// Version is a short hash of the source.
+func (p *Program) Version() string { return p.version() }
+
+// FileName is the name of the program for a GOARCH, in the cache and in built/.
+func (p *Program) FileName(arch string) string { return p.Version() + "-linux-" + arch }
+
+// Binary returns the program for a GOARCH: the one that this build embeds, else
+// the one in the user's cache, else one that it compiles and puts there.
+func (p *Program) Binary(ctx context.Context, arch string) ([]byte, error) {
+	if arch == "" || strings.Trim(arch, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
+		return nil, fmt.Errorf("%q is not an architecture", arch)
+	}
+	p.building.Lock()
+	defer p.building.Unlock()
+	if p.binaries[arch] == nil {
+		binary, err := p.obtain(ctx, arch)
+		if err != nil {
+			return nil, err
+		}
+		p.binaries[arch] = binary
+	}
+	return p.binaries[arch], nil
+}
+
+func (p *Program) obtain(ctx context.Context, arch string) ([]byte, error) {
+	if binary, err := built.ReadFile("built/" + p.FileName(arch)); err == nil {
+		return binary, nil
+	}
+	cache, err := userdir.Cache()
+	if err != nil {
+		return p.compile(ctx, arch)
+	}
+	cached := filepath.Join(cache, "helper", p.FileName(arch))
+	if binary, err := os.ReadFile(cached); err == nil && len(binary) > 0 {
+		return binary, nil
+	}
+	binary, err := p.compile(ctx, arch)
+	if err == nil {
+		_ = atomicfile.Write(cached, binary, 0o600) // without a cache, the next run compiles it again
+	}
+	return binary, err
+}
+
+// sourceFiles lists the Go files of the packages that the program is made of.
+func (p *Program) sourceFiles() []string {
+	var files []string
+	for _, dir := range []string{"audit/procfs", "audit/scan", "sandbox/helper/archive", "sandbox/helper/program", "sandbox/helper/wire"} {
+		names, _ := fs.Glob(p.source, dir+"/*.go") // fails only on a bad pattern
+		for _, name := range names {
+			if !strings.HasSuffix(name, "_test.go") {
+				files = append(files, name)
+			}
+		}
+	}
+	return files
+}
+
+func (p *Program) hashSource() string {
+	sum := sha256.New()
+	for _, name := range p.sourceFiles() {
+		text, _ := fs.ReadFile(p.source, name) // compile reports a file that cannot be read
+		// A checkout with CRLF line ends builds the same program.
+		fmt.Fprintf(sum, "%s\x00%s\x00", name, strings.ReplaceAll(string(text), "\r\n", "\n"))
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)[:6])
+}

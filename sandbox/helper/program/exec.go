@@ -1,0 +1,91 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/sandform/sandform/sandbox/helper/wire"
+)
+
+var errTimeout = errors.New("out of time")
+
+func runExec(request wire.Exec) (int, error) {
+	if request.Rows > 0 {
+		setTerminalSize(request.Rows, request.Columns)
+	}
+	code, err := supervise(request.Command, request.Keep, request.Timeout)
+	if errors.Is(err, errTimeout) {
+		_, err = os.Stderr.WriteString(request.TimeoutMark())
+		return wire.ExitTimeout, err
+	}
+	return code, err
+}
+
+func runHealth(timeout time.Duration, command []string) (int, error) {
+	code, err := supervise(command, nil, timeout)
+	if errors.Is(err, errTimeout) {
+		return 0, exitError{wire.ExitTimeout, fmt.Errorf("the health check took longer than %s", timeout)}
+	}
+	return code, err
+}
+
+// supervise runs a command. At the timeout it kills all that the command started and returns errTimeout.
+func supervise(command, keep []string, timeout time.Duration) (int, error) {
+	// As a subreaper this process inherits what daemonises, which so stays among its descendants.
+	const setChildSubreaper = 36
+	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0); errno != 0 {
+		return 0, fmt.Errorf("the command's children could not be tracked: %w", errno)
+	}
+	// The runtime's monitor, one to wait for children, one to run Go code, and one for the timer.
+	if err := reserveThreads(4); err != nil {
+		return 0, err
+	}
+	child, err := launch(command, keep)
+	if err != nil {
+		return 0, err
+	}
+	signal.Ignore(catchable()...) // only now, or the command would inherit it
+
+	result := make(chan int, 1)
+	go awaitChildren(child, result)
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	select {
+	case code := <-result:
+		return code, nil
+	case <-expired:
+		// This frees pids at once, should the search for the rest need a thread.
+		_ = syscall.Kill(-child, syscall.SIGKILL)
+		if err := killDescendants(os.Getpid()); err != nil {
+			return 0, fmt.Errorf("the command ran out of time, but %w", err)
+		}
+		return 0, errTimeout
+	}
+}
+
+// awaitChildren reaps until no child is left, and sends the exit code of one.
+func awaitChildren(child int, result chan<- int) {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			return
+		case pid != child:
+		case !status.Stopped():
+			result <- exitCode(status)
+			child = 0
+		case status.StopSignal() == syscall.SIGTSTP:
+			// No shell is there to resume it after Ctrl-Z.
+			_ = syscall.Kill(-child, syscall.SIGCONT)
+		}
+	}
+}
