@@ -114,7 +114,8 @@ func (s *scanner) addContents(ctx context.Context, dir, dirName string, parent i
 // writtenBySandform names what would otherwise change an image at every apply.
 func (s *scanner) writtenBySandform(dir string, entry fs.DirEntry) bool {
 	name := entry.Name()
-	return dir == s.configDir && (name == PinsFile || name == baselinesFolder) || !entry.IsDir() && strings.HasSuffix(name, savedPlanSuffix)
+	return dir == s.configDir && (name == PinsFile || name == baselinesFolder) ||
+		!entry.IsDir() && strings.HasSuffix(name, savedPlanSuffix)
 }
 
 func (s *scanner) add(hostPath, name string, kind fs.FileMode) error {

@@ -93,7 +93,7 @@ func decodePins(text []byte, path string) (blocks pinBlocks, err error) {
 	switch {
 	case diags.HasErrors():
 	case head.Version > pinsVersion:
-		return blocks, fmt.Errorf("%s:%d: a newer Sandform wrote this file (version %d); upgrade Sandform", path, head.At.Start.Line, head.Version)
+		return blocks, fmt.Errorf("%s:%d: a newer Sandform wrote this file; upgrade Sandform", path, head.At.Start.Line)
 	case head.Version < pinsVersion:
 		return blocks, damagedPins(head.At, fmt.Sprintf("there is no version %d", head.Version))
 	default:

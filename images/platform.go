@@ -81,7 +81,8 @@ func (r *Resolver) choose(ctx context.Context, index v1.ImageIndex, platform str
 			fitting = []v1.Descriptor{entry}
 			break
 		}
-		if platformFits(have, platform) && !slices.ContainsFunc(fitting, func(seen v1.Descriptor) bool { return seen.Digest == entry.Digest }) {
+		retagged := slices.ContainsFunc(fitting, func(seen v1.Descriptor) bool { return seen.Digest == entry.Digest })
+		if platformFits(have, platform) && !retagged {
 			fitting = append(fitting, entry)
 		}
 		if have != "unknown/unknown" { // an attestation

@@ -34,12 +34,12 @@ type copyStep struct {
 	files          []hostFile
 }
 
-func (r *Resolver) resolveBuilt(ctx context.Context, name string, spec *schema.Image, block *Resolved, platform string) (*Resolved, error) {
+func (r *Resolver) resolveBuilt(ctx context.Context, name string, spec *schema.Image, from *Resolved, platform string) (*Resolved, error) {
 	made := &recipe{settings: settingsOf(spec), platform: platform, configDir: r.Anchors.Dir}
 	for _, block := range spec.Copy {
 		step := copyStep{source: r.Anchors.Abs(block.Source), target: block.Target}
 		if !path.IsAbs(step.target) || strings.Contains(step.target, "/"+whiteoutPrefix) {
-			return nil, fmt.Errorf("cannot copy to %q: a target starts with a slash, and no name in it with %s", step.target, whiteoutPrefix)
+			return nil, fmt.Errorf("cannot copy to %q: it must start with a slash, and have no %s name", step.target, whiteoutPrefix)
 		}
 		var err error
 		if step.files, step.isFolder, err = scan(ctx, step.source, made.configDir, nil); err != nil {
@@ -51,7 +51,7 @@ func (r *Resolver) resolveBuilt(ctx context.Context, name string, spec *schema.I
 	if spec.Build != nil {
 		made.dockerfile, err = r.resolveDockerfile(ctx, spec.Build, platform)
 	} else {
-		made.base, err = r.resolveBase(ctx, spec.From, block, platform)
+		made.base, err = r.resolveBase(ctx, spec.From, from, platform)
 	}
 	if err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func (r *Resolver) Resolve(ctx context.Context, name string, spec *schema.Image,
 	case (spec.From == "") == (spec.Build == nil):
 		return nil, errors.New("an image needs exactly one of from and build")
 	case claimsOwnership(spec.Labels):
-		return nil, fmt.Errorf("an image cannot have the labels %s, which mark a project's own objects", strings.Join(ownershipLabels[:], " or "))
+		return nil, fmt.Errorf("an image cannot have the labels %q, which mark a project's own objects", ownershipLabels)
 	case base == nil && schema.IsImageAddress(spec.From):
 		return nil, fmt.Errorf("%s has not been resolved", spec.From)
 	case base != nil && !platformFits(base.platform, platform):

@@ -49,7 +49,7 @@ func spool(write func(io.Writer) error) (*spooled, error) {
 }
 
 func (s *spooled) Close() error {
-	defer os.Remove(s.file.Name()) //nolint:errcheck // only Windows still has it
+	defer os.Remove(s.file.Name()) // only Windows still has it
 	return s.file.Close()
 }
 

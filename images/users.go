@@ -42,7 +42,7 @@ func LookupUser(ctx context.Context, store Reader, id string, user schema.User) 
 	if !ok {
 		numbers := findAccount(known.Passwd, name, 2)
 		if numbers == nil {
-			return "", fmt.Errorf(`the image has no user %q in its /etc/passwd; name one that it has, or write a number such as "1000"`, name)
+			return "", fmt.Errorf(`the image has no user %q in its /etc/passwd; name another, or a number such as "1000"`, name)
 		}
 		uid, gid = numbers[0], numbers[1]
 	}
@@ -52,7 +52,7 @@ func LookupUser(ctx context.Context, store Reader, id string, user schema.User) 
 	if gid, _, ok = schema.User(group).IDs(); !ok {
 		numbers := findAccount(known.Group, group, 1)
 		if numbers == nil {
-			return "", fmt.Errorf(`the image has no group %q in its /etc/group; name one that it has, or write a number such as "1000"`, group)
+			return "", fmt.Errorf(`the image has no group %q in its /etc/group; name another, or a number such as "1000"`, group)
 		}
 		gid = numbers[0]
 	}

@@ -123,8 +123,8 @@ func (e expander) modify(name, modifier string) (value string, err error) {
 		return e.expand(operation[1:])
 	case strings.HasPrefix(operation, "?") && !isSet:
 		return "", fmt.Errorf("$%s needs a value; set it in args", name)
-	case operation != "" && strings.Contains("-+?", operation[:1]):
+	case strings.IndexAny(operation, "-+?") == 0:
 		return value, nil
 	}
-	return "", fmt.Errorf("Sandform cannot work out ${%s%s}; pass the result in args", name, modifier) //nolint:staticcheck // a name
+	return "", fmt.Errorf("${%s%s} cannot be worked out before the build; pass the result in args", name, modifier)
 }
