@@ -13,7 +13,7 @@ import (
 
 // InputsLabel holds a built image's Digest. It gives the image an ID that no
 // base shares, and tells it from a stranger that was given its tag.
-const InputsLabel = "local.sandform.inputs"
+const InputsLabel = "sandform.inputs"
 
 // ownershipLabels must stay off images, because containers inherit them.
 var ownershipLabels = [...]string{"sandform.project", "sandform.address"}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strconv"
@@ -161,4 +162,22 @@ func ParseAddress(text string) Address {
 		text = block + "[" + strconv.Quote(strings.Trim(key, "'")) + "]"
 	}
 	return Address(text)
+}
+
+// Compare orders addresses as people would: worker[2] before worker[10].
+func (a Address) Compare(b Address) int {
+	blockA, keyA, _ := strings.Cut(string(a), "[")
+	blockB, keyB, _ := strings.Cut(string(b), "[")
+	if blockA == blockB && !strings.HasPrefix(keyA, `"`) && !strings.HasPrefix(keyB, `"`) {
+		return cmp.Or(len(keyA)-len(keyB), strings.Compare(keyA, keyB))
+	}
+	return cmp.Or(strings.Compare(blockA, blockB), strings.Compare(keyA, keyB))
+}
+
+// Owner returns the sandbox whose image implies the volume a, or else a itself.
+func (a Address) Owner() Address {
+	if _, _, _, volume := a.split(); volume != "" {
+		return a[:len(a)-len(Address("").VolumeAt(volume))]
+	}
+	return a
 }

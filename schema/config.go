@@ -77,7 +77,7 @@ func (r *Resource) Implied(address Address, spec Spec) *Resource {
 
 // Sites lists the sites that the configuration uses.
 func (c *Config) Sites() []string {
-	sites := []string{c.Project.site()}
+	sites := []string{c.Project.Site()}
 	for _, resource := range c.Resources {
 		if !slices.Contains(sites, resource.Site) {
 			sites = append(sites, resource.Site)
@@ -89,7 +89,8 @@ func (c *Config) Sites() []string {
 // RuntimeDocker is the runtime of a sandbox that has an image and names no other.
 const RuntimeDocker = "docker"
 
-func (p Project) site() string {
+// Site returns the site of what names no other.
+func (p Project) Site() string {
 	if p.Runtime == "" {
 		return RuntimeDocker
 	}

@@ -24,6 +24,8 @@ type Options struct {
 	AllowUnset bool
 	// ProjectOnly evaluates the project block and nothing else.
 	ProjectOnly bool
+	// Suffix is added to the project's name, to make a twin that owns nothing of the project's.
+	Suffix string
 	// Named, if set, is told the project as soon as it is known.
 	Named func(Project)
 
@@ -182,6 +184,7 @@ func (l *loader) decodeProject(blocks hcl.Blocks) {
 	if runtime := l.config.Project.Runtime; runtime != "" && !l.supports(runtime, at.find("runtime", "")) {
 		l.config.Project.Runtime = ""
 	}
+	l.config.Project.Name += l.options.Suffix
 	if ok && l.options.Named != nil && !l.Diagnostics.HasErrors() {
 		l.options.Named(l.config.Project)
 	}

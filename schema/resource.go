@@ -163,6 +163,9 @@ func (s *scope) dependOn(attribute *hcl.Attribute) bool {
 		if d == nil || !s.resolve(d, item.Range()) {
 			return false
 		}
+		if s.owner.block != nil && stage(Kind(use.RootName())) > stage(Kind(s.owner.block.Type)) {
+			s.Fail(item.Range().Ptr(), "Invalid depends_on", "Apply makes images, then volumes and networks, then sandboxes, so this cannot wait for that.")
+		}
 		if len(use) > 2 {
 			whole := cty.ObjectVal(map[string]cty.Value{stepName(use[1]): s.valueOfDefinition(d)})
 			_, diagnostics = use.TraverseAbs(&hcl.EvalContext{Variables: map[string]cty.Value{use.RootName(): whole}})
@@ -176,10 +179,14 @@ func (s *scope) dependOn(attribute *hcl.Attribute) bool {
 	return ok
 }
 
+func stage(kind Kind) int {
+	return map[Kind]int{KindImage: 0, KindVolume: 1, KindNetwork: 1, KindSandbox: 2}[kind]
+}
+
 // place settles where a resource lives and what its object is called.
 func (l *loader) place(r *Resource) bool {
 	project := l.config.Project
-	r.Site = project.site()
+	r.Site = project.Site()
 	name := r.Address.ObjectName(project.Name)
 	switch spec := r.Spec; {
 	case spec.Volume != nil:

@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 )
@@ -204,3 +206,23 @@ func (s *Secret) setDefaults() { s.As = AsEnv }
 func (p Privileges) SeccompProfile() (HostPath, bool) {
 	return HostPath(p.Seccomp), strings.Contains(p.Seccomp, "/")
 }
+
+// SeccompHash returns the digest of a profile's compact JSON.
+func SeccompHash(profile []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(profile)) }
+
+// UserLabels returns the labels that are not Sandform's own.
+func UserLabels(all map[string]string) map[string]string {
+	var labels map[string]string
+	for name, value := range all {
+		if !strings.HasPrefix(name, LabelPrefix) {
+			if labels == nil {
+				labels = map[string]string{}
+			}
+			labels[name] = value
+		}
+	}
+	return labels
+}
+
+// CleanInner returns a path from an image as the runtime reads it.
+func CleanInner(inner string) string { return path.Join("/", inner) }

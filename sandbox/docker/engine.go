@@ -39,6 +39,9 @@ type Engine struct {
 
 	installing sync.Mutex
 	installed  *installation
+	publishing sync.Mutex
+	// firstNetworks maps an observed container's ID to the network that it was created with, if any.
+	firstNetworks sync.Map
 }
 
 // Connect reaches the engine that DOCKER_HOST or the current Docker context names.

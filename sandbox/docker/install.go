@@ -1,3 +1,153 @@
 package docker
 
-type installation struct{}
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"path"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/sandform/sandform/sandbox/helper/wire"
+	"github.com/sandform/sandform/schema"
+)
+
+// installation is the volume that holds the helper.
+type installation struct {
+	Volume string `json:"volume"`
+	// Path is where the engine keeps it. Older engines can mount one file of a volume only from there.
+	Path string `json:"path"`
+}
+
+// Files beside the helper.
+const (
+	hostsFile = "hosts" // the engine writes none for a container with no network
+	emptyFile = "empty" // covers hidden files
+)
+
+// helperRepository holds the project's images of the helper, which gateways and seeds are made from.
+func (e *Engine) helperRepository() string {
+	sum := sha256.Sum256([]byte(e.project))
+	return fmt.Sprintf("sandform.local/helper-%x", sum[:8])
+}
+
+func (e *Engine) helperImage() string { return e.helperRepository() + ":" + e.helper.Version() }
+
+// install puts the helper on the engine, as an image and in a volume, unless it is there.
+func (e *Engine) install(ctx context.Context) (installation, error) {
+	e.installing.Lock()
+	defer e.installing.Unlock()
+	if e.installed != nil {
+		return *e.installed, nil
+	}
+	_, err := e.client.ImageInspect(ctx, e.helperImage())
+	if cerrdefs.IsNotFound(err) {
+		err = e.importHelper(ctx)
+	}
+	if err != nil {
+		return installation{}, fmt.Errorf("installing the helper: %w", err)
+	}
+
+	name := e.supportName("", roleHelper, e.helper.Version())
+	found, err := e.client.VolumeInspect(ctx, name)
+	if cerrdefs.IsNotFound(err) {
+		// The engine makes and fills the volume in one request, so a kill cannot leave it empty.
+		fill := e.supportMount("", roleHelper, name, schema.HelperDir)
+		fill.ReadOnly, fill.VolumeOptions.NoCopy = false, false
+		if err = e.seed(ctx, []mount.Mount{fill}, nil); err == nil {
+			found, err = e.client.VolumeInspect(ctx, name)
+		}
+	}
+	if err != nil {
+		return installation{}, fmt.Errorf("installing the helper: %w", err)
+	}
+	if found.Labels[labelProject] != e.project || len(found.Options) > 0 {
+		return installation{}, fmt.Errorf("the volume %s is not the one that Sandform made; remove it", name)
+	}
+	e.installed = &installation{Volume: name, Path: found.Mountpoint}
+	return *e.installed, nil
+}
+
+func (e *Engine) importHelper(ctx context.Context) error {
+	version, err := e.version()
+	if err != nil {
+		return err
+	}
+	program, err := e.helper.Binary(ctx, version.Arch)
+	if err != nil {
+		return err
+	}
+	root, err := archiveOf([]archived{
+		{name: schema.HelperDir, mode: 0o755, folder: true},
+		{name: wire.LinkDir, mode: 0o755, folder: true},
+		{name: wire.Program, mode: 0o555, data: program},
+		{name: path.Join(schema.HelperDir, emptyFile), mode: 0o444},
+		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},
+	})
+	if err != nil {
+		return err
+	}
+	progress, err := e.client.ImageImport(ctx, image.ImportSource{Source: root, SourceName: "-"}, e.helperImage(), image.ImportOptions{})
+	if err != nil {
+		return err
+	}
+	return followImageEvents(progress, func(imageEvent) {})
+}
+
+// supportMount mounts a supporting volume read-only, and has the engine make it if need be.
+func (e *Engine) supportMount(address schema.Address, r role, name, target string) mount.Mount {
+	return mount.Mount{
+		Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true,
+		VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: e.labels(address, r)},
+	}
+}
+
+// seed creates a container that never runs, lets use write to its mounts, and removes it.
+func (e *Engine) seed(ctx context.Context, mounts []mount.Mount, use func(id string) error) error {
+	config := &container.Config{Image: e.helperImage(), Cmd: []string{wire.Program}, Labels: e.labels("", roleSeed), NetworkDisabled: true}
+	host := &container.HostConfig{NetworkMode: "none", Mounts: mounts}
+	created, err := e.client.ContainerCreate(ctx, config, host, nil, nil, e.supportName("", roleSeed, nonce()))
+	if err != nil {
+		return err
+	}
+	if use != nil {
+		err = use(created.ID)
+	}
+	if removal := e.removeContainer(ctx, created.ID); err == nil {
+		return removal
+	}
+	return err
+}
+
+// archived is one entry of an archive that is sent to the engine.
+type archived struct {
+	name     string // absolute
+	mode     int64
+	uid, gid int
+	folder   bool
+	data     []byte
+}
+
+func archiveOf(entries []archived) (io.Reader, error) {
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	for _, entry := range entries {
+		header := &tar.Header{Name: entry.name[1:], Mode: entry.mode, Uid: entry.uid, Gid: entry.gid, Size: int64(len(entry.data))}
+		if entry.folder {
+			header.Typeflag = tar.TypeDir
+		}
+		if err := writer.WriteHeader(header); err != nil {
+			return nil, err
+		}
+		if _, err := writer.Write(entry.data); err != nil {
+			return nil, err
+		}
+	}
+	return &archive, writer.Close()
+}

@@ -1,0 +1,19 @@
+package main
+
+import "time"
+
+// onResize calls notify now and then, until stop is called: Windows has no signal for a new size.
+func onResize(notify func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(500 * time.Millisecond):
+				notify()
+			}
+		}
+	}()
+	return func() { close(done) }
+}

@@ -1,0 +1,222 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandform/sandform/audit"
+	"github.com/sandform/sandform/images"
+	"github.com/sandform/sandform/internal/userdir"
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/hostfs"
+	"github.com/sandform/sandform/schema"
+)
+
+// key identifies a resource across sites.
+type key struct {
+	site    string
+	address schema.Address
+}
+
+// planner holds what is costly to find out, so that Reveal can compare again without looking again.
+type planner struct {
+	*Plan
+	sites     map[string]*Site
+	declared  map[key]*schema.Resource
+	desired   []*schema.Resource // the targeted ones, unless destroying
+	selected  func(schema.Address) bool
+	objects   map[key]*sandbox.Object
+	leftovers []*Change
+	images    []*Change
+	audits    map[key]*BaselineCheck
+	secrets   map[string]secretValue
+	hostPaths *hostfs.Resolver
+	upgrade   bool
+
+	// These start afresh at each comparison.
+	report *schema.Report
+	byKey  map[key]*Change
+}
+
+// DefaultParallelism is how many resources are worked on at once.
+const DefaultParallelism = 10
+
+func newPlanner(config *schema.Config, sites []*Site, options Options) (*planner, error) {
+	options.Parallelism = cmp.Or(options.Parallelism, DefaultParallelism)
+	p := &planner{
+		Plan:  &Plan{Config: config, Options: options, Sites: sites, Baselines: map[schema.Address]*audit.Baseline{}},
+		sites: map[string]*Site{}, declared: map[key]*schema.Resource{}, objects: map[key]*sandbox.Object{},
+		audits: map[key]*BaselineCheck{}, secrets: map[string]secretValue{},
+	}
+	p.planner = p
+	for _, site := range sites {
+		p.sites[site.Name] = site
+	}
+	return p, p.selectResources()
+}
+
+// Make plans. sites must hold every site that the configuration or a record names, the project's own first.
+func Make(ctx context.Context, config *schema.Config, sites []*Site, options Options) (*Plan, error) {
+	p, err := newPlanner(config, sites, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, site := range sites {
+		p.identify(site)
+	}
+	if err := p.planImages(ctx); err != nil {
+		return nil, err
+	}
+	if err := p.auditAll(ctx); err != nil {
+		return nil, err
+	}
+	return p.Plan, p.compare(ctx)
+}
+
+// Reveal compares again once the plan's images have been pulled and built.
+// Nothing else is looked at again, so nothing else can come into the plan.
+func (p *Plan) Reveal(ctx context.Context) error {
+	for _, image := range p.planner.images {
+		image.Unknown = nil
+	}
+	return p.planner.compare(ctx)
+}
+
+func (p *planner) compare(ctx context.Context) error {
+	p.report, p.byKey, p.Changes, p.Unchecked = &schema.Report{}, map[key]*Change{}, nil, nil
+	for _, change := range p.images {
+		p.add(change)
+	}
+	for _, resource := range p.desired {
+		switch change := p.newChange(p.sites[resource.Site], resource.Address); resource.Spec.Kind() {
+		case schema.KindImage:
+		case schema.KindSandbox:
+			if err := p.planSandbox(ctx, change); err != nil {
+				return err
+			}
+		default:
+			change.Desired = resource.Spec
+			p.decide(change, nil)
+		}
+	}
+	for _, site := range p.Sites {
+		p.planRest(site)
+	}
+	p.Changes = append(p.Changes, p.leftovers...)
+	slices.SortStableFunc(p.Changes, func(a, b *Change) int { return cmp.Compare(order(a), order(b)) })
+	if p.Options.DriftOnly {
+		return nil
+	}
+
+	if err := p.check(ctx); err != nil {
+		return err
+	}
+	p.Problems, p.Unchecked = p.report.Diagnostics, schema.SortSet(p.Unchecked)
+	return p.planOutputs()
+}
+
+func order(c *Change) int {
+	if c.Action == Delete {
+		return 1
+	}
+	return 0
+}
+
+func (p *planner) newChange(site *Site, address schema.Address) *Change {
+	at := key{site.Name, address}
+	return &Change{
+		Address: address, Site: site, Action: NoOp, Access: schema.Same,
+		Resource: p.declared[at], Entry: site.Record.Resources[address], Object: p.objects[at], Baseline: p.audits[at],
+	}
+}
+
+func (p *planner) add(change *Change) {
+	p.byKey[key{change.Site.Name, change.Address}] = change
+	p.Changes = append(p.Changes, change)
+}
+
+// planRest plans what is recorded or present at a site but not desired.
+func (p *planner) planRest(site *Site) {
+	addresses := slices.Collect(maps.Keys(site.Record.Resources))
+	for at := range p.objects {
+		if at.site == site.Name && site.Record.Resources[at.address] == nil {
+			addresses = append(addresses, at.address)
+		}
+	}
+	slices.SortFunc(addresses, schema.Address.Compare)
+	for _, address := range addresses {
+		if p.byKey[key{site.Name, address}] == nil && p.selected(address) && address.Kind() != schema.KindImage {
+			p.decide(p.newChange(site, address), nil)
+		}
+	}
+}
+
+// identify picks the object that each address means. A labelled object is the
+// project's if the record has its ID or it has its address's own name.
+func (p *planner) identify(site *Site) {
+	rank := func(object *sandbox.Object) int {
+		entry := site.Record.Resources[object.Address]
+		own := object.Name == object.Address.ObjectName(p.Config.Project.Name)
+		switch {
+		case entry != nil && entry.ID == object.ID:
+			return 4
+		case own && !object.Unfinished:
+			return 3
+		case object.Aside:
+			return 2
+		case own:
+			return 1
+		}
+		return 0
+	}
+	p.Strays = append(p.Strays, site.Inventory.Strays...)
+	for _, object := range site.Inventory.Objects {
+		if rank(object) == 0 {
+			p.Strays = append(p.Strays, sandbox.Stray{Type: string(object.Spec.Kind()), Name: object.Name, Reason: sandbox.PosesAsOurs})
+			continue
+		}
+		at := key{site.Name, object.Address}
+		other := p.objects[at]
+		if other == nil || rank(object) > rank(other) {
+			p.objects[at], other = object, p.objects[at]
+		} else {
+			other = object
+		}
+		if other != nil && p.selected(other.Address) {
+			p.leftovers = append(p.leftovers, p.leftover(site, other))
+		}
+	}
+}
+
+func (p *planner) leftover(site *Site, object *sandbox.Object) *Change {
+	note := object.Name + " is a second object at this address, left by an apply that was cut short or made by hand"
+	change := &Change{
+		Address: object.Address, Site: site, Action: Delete, Access: schema.Same, Causes: []Cause{ByDrift}, Notes: []string{note},
+		Object: object, Actual: object.Spec, Leftover: true, Drift: &Drift{Notes: []string{note}},
+	}
+	if p.Options.DriftOnly {
+		change.Action = NoOp
+	}
+	return change
+}
+
+// hostResolver is made on first use, as most sandboxes have no host path.
+func (p *planner) hostResolver() *hostfs.Resolver {
+	if p.hostPaths == nil {
+		dir := p.Config.Anchors.Dir
+		rules := append(slices.Clone(p.Config.Inputs), filepath.Join(dir, images.PinsFile), filepath.Join(dir, "baselines"))
+		for _, resource := range p.Config.Resources {
+			if s := resource.Spec.Sandbox; s != nil {
+				if profile, own := s.Privileges.SeccompProfile(); own {
+					rules = append(rules, p.Config.Anchors.Abs(profile))
+				}
+			}
+		}
+		cache, _ := userdir.Cache() // with no such folder, there is nothing to protect
+		p.hostPaths = hostfs.NewResolver(p.Config.Anchors, schema.SortSet(rules), []string{cache, userdir.State(), userdir.Config()})
+	}
+	return p.hostPaths
+}

@@ -1,0 +1,228 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sandform/sandform/images"
+	"github.com/sandform/sandform/internal/textfile"
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/hostfs"
+	"github.com/sandform/sandform/schema"
+)
+
+// defaultUser runs a sandbox that has no better one.
+const defaultUser = 65534
+
+// planSandbox works out a sandbox's effective values, from its image, the host's
+// paths and its secrets, and decides its action.
+func (p *planner) planSandbox(ctx context.Context, c *Change) error {
+	declared := c.Resource.Spec.Sandbox
+	c.Desired = c.Resource.Spec.Clone()
+	c.Request = sandbox.Request{Address: c.Address, Anchors: p.Config.Anchors}
+	s := c.Desired.Sandbox
+
+	config := p.takeImage(c)
+	inherit(s, config)
+	layout := &hostfs.Layout{}
+	if hasHostPaths(s) {
+		layout = p.hostResolver().Resolve(s)
+		s.Filesystem.Binds, s.Filesystem.Hidden = layout.Binds, layout.Hidden
+	}
+	ownerRuns, err := p.chooseUser(ctx, c, config, layout)
+	if err != nil {
+		return err
+	}
+	p.implyVolumes(c, config)
+	p.readSeccomp(c)
+	p.readSecrets(c)
+
+	// The paths of a sandbox that another checkout applied are that checkout's.
+	var tolerated []schema.FieldPath
+	elsewhere := c.Object != nil && c.Object.Anchors.Dir != "" && c.Object.Anchors != p.Config.Anchors && samePaths(s, c.Object.Spec.Sandbox)
+	if elsewhere {
+		tolerated = []schema.FieldPath{{"filesystem", "binds"}, {"filesystem", "hidden"}}
+		if ownerRuns {
+			tolerated = append(tolerated, schema.FieldPath{"user"})
+		}
+	}
+	p.decide(c, tolerated)
+	c.Request.Spec = c.Desired
+	if !c.Action.Makes() {
+		c.Unknown = nil
+	}
+	if elsewhere && !c.Action.Makes() {
+		p.Unchecked = append(p.Unchecked, fmt.Sprintf("the host paths of %s, which are those of the checkout in %s", c.Address.Block(), c.Object.Anchors.Dir))
+		return nil
+	}
+	p.checkHostPaths(c, layout)
+	if len(declared.Privileges.Capabilities) > 0 && !s.User.IsRoot() && !slices.Contains(c.Unknown, "user") {
+		p.refuse(c, "privileges.capabilities", "", `User %s would gain nothing from a capability. Remove it, or set user = "root".`, s.User)
+	}
+	return nil
+}
+
+func (p *planner) refuse(c *Change, field, item, format string, args ...any) {
+	p.report.Fail(c.Resource.Where(field, item), "Cannot apply "+string(c.Address.Block()), format, args...)
+}
+
+func hasHostPaths(s *schema.Sandbox) bool {
+	return len(s.Filesystem.Read)+len(s.Filesystem.Write) > 0 || slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Source != "" })
+}
+
+func samePaths(a, b *schema.Sandbox) bool {
+	x, y := a.Filesystem, b.Filesystem
+	return slices.Equal(x.Read, y.Read) && slices.Equal(x.Write, y.Write) && slices.Equal(x.Hide, y.Hide) && slices.Equal(a.Mounts, b.Mounts)
+}
+
+// takeImage returns what the sandbox's image hands down. Before a Dockerfile
+// build that is unknown, and the last build's stands in for it.
+func (p *planner) takeImage(c *Change) schema.ImageConfig {
+	s := c.Desired.Sandbox
+	image := p.byKey[key{c.Site.Name, schema.ImageAt(s.Image)}]
+	c.Image, s.ImageDigest = image.Image, image.Image.Digest
+	if image.MustRealize() {
+		c.Unknown = []string{"image_id"}
+	} else {
+		s.ImageID = image.Image.ID
+	}
+	if image.Image.Config != nil && (!image.MustRealize() || image.Image.ID == "") {
+		return *image.Image.Config
+	}
+	c.Unknown = append(append(c.Unknown, "env", "labels", "mount"), s.Unrevealed()...)
+	if image.Entry != nil && image.Entry.Image.Config != nil {
+		return *image.Entry.Image.Config
+	}
+	return schema.ImageConfig{}
+}
+
+// inherit follows Docker: an entrypoint of the sandbox's own drops the image's command.
+func inherit(s *schema.Sandbox, image schema.ImageConfig) {
+	if s.Entrypoint == nil {
+		if s.Entrypoint = image.Entrypoint; s.Command == nil {
+			s.Command = image.Command
+		}
+	}
+	if s.Workdir == "" && image.Workdir != "" {
+		s.Workdir = schema.InnerPath(schema.CleanInner(image.Workdir))
+	}
+	s.StopSignal = image.StopSignal
+	s.Env, s.Labels = merged(image.Env, s.Env), merged(schema.UserLabels(image.Labels), s.Labels)
+	if h := image.Health; s.Health == nil && h != nil {
+		const dockersDefault = schema.Duration(30 * time.Second)
+		rounded := func(d schema.Duration) schema.Duration {
+			return schema.Duration(time.Duration(d).Round(time.Millisecond))
+		}
+		s.Health = &schema.Health{
+			Command: h.Command, Interval: cmp.Or(rounded(h.Interval), dockersDefault), Timeout: cmp.Or(rounded(h.Timeout), dockersDefault),
+			Retries: cmp.Or(h.Retries, 3), StartPeriod: rounded(h.StartPeriod),
+		}
+	}
+}
+
+func merged(under, over map[string]string) map[string]string {
+	if len(under) == 0 {
+		return over
+	}
+	both := maps.Clone(under)
+	maps.Copy(both, over)
+	return both
+}
+
+// chooseUser settles the user's numbers, and reports whether the host's paths had a say.
+func (p *planner) chooseUser(ctx context.Context, c *Change, image schema.ImageConfig, layout *hostfs.Layout) (ownerRuns bool, err error) {
+	s := c.Desired.Sandbox
+	own := s.User != ""
+	if !own {
+		s.User = schema.User(image.User)
+	}
+	if _, _, numeric := s.User.IDs(); s.User != "" && !numeric {
+		if s.ImageID == "" {
+			c.Unknown = append(c.Unknown, "user")
+			return false, nil
+		}
+		named := s.User
+		if s.User, err = images.LookupUser(ctx, c.Site.Observer, s.ImageID, named); err != nil {
+			p.refuse(c, "user", "", "%s", schema.Sentence(err))
+			s.User, c.Unknown = named, append(c.Unknown, "user")
+			return false, context.Cause(ctx)
+		}
+	}
+	if !own && (s.User == "" || s.User.IsRoot()) {
+		owner, _ := layout.Owner()
+		s.User, ownerRuns = cmp.Or(owner, schema.UserOf(defaultUser, defaultUser)), true
+	}
+	uid, gid, _ := s.User.IDs()
+	s.User = schema.UserOf(uid, gid)
+	return ownerRuns, nil
+}
+
+// implyVolumes plans a volume for each one that the image declares and that nothing is mounted over.
+func (p *planner) implyVolumes(c *Change, image schema.ImageConfig) {
+	s := c.Desired.Sandbox
+	for _, path := range image.Volumes {
+		target := schema.CleanInner(path)
+		if target == "/tmp" || slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return string(m.Target) == target }) ||
+			slices.ContainsFunc(s.Filesystem.Binds, func(b schema.Bind) bool { return p.Config.Anchors.Abs(b.Target) == target }) {
+			continue
+		}
+		if reserved := schema.ReservedTarget(target); reserved != "" {
+			p.refuse(c, "image", "", "The image declares a volume at %s, which the runtime needs for itself. Build one that does not.", reserved)
+			continue
+		}
+		address := c.Address.VolumeAt(target)
+		volume := p.newChange(c.Site, address)
+		volume.Resource = c.Resource.Implied(address, schema.Spec{Volume: &schema.Volume{Name: address.ObjectName(p.Config.Project.Name)}})
+		volume.Desired = volume.Resource.Spec
+		p.decide(volume, nil)
+		s.Mounts = schema.SortSet(append(slices.Clip(s.Mounts), schema.Mount{Target: schema.InnerPath(target), Volume: string(address), Writable: true}))
+	}
+}
+
+func (p *planner) readSeccomp(c *Change) {
+	privileges := &c.Desired.Sandbox.Privileges
+	path, own := privileges.SeccompProfile()
+	if !own {
+		return
+	}
+	var compact bytes.Buffer
+	var profile struct{ DefaultAction string }
+	text, err := textfile.Read(p.Config.Anchors.Abs(path))
+	if err == nil {
+		err = cmp.Or(json.Compact(&compact, text), json.Unmarshal(text, &profile))
+	}
+	if err == nil && profile.DefaultAction == "" {
+		err = fmt.Errorf("%s has no defaultAction", path)
+	}
+	if err != nil {
+		p.refuse(c, "privileges.seccomp", "", "That is not a seccomp profile: %s.", err)
+	}
+	c.Request.Seccomp = compact.Bytes()
+	privileges.SeccompHash = schema.SeccompHash(c.Request.Seccomp)
+}
+
+func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
+	s := c.Desired.Sandbox
+	if hasHostPaths(s) && !c.Site.Observer.Host().Shared {
+		field := "filesystem"
+		if len(s.Filesystem.Read)+len(s.Filesystem.Write) == 0 {
+			field = "mount"
+		}
+		p.refuse(c, field, "", "The engine is not on this machine, so its host paths cannot be checked. Use a volume, or copy the files into the image.")
+		return
+	}
+	overrides := s.User.IsRoot() && (s.Privileges.Privileged ||
+		slices.Contains(s.Privileges.Capabilities, "DAC_OVERRIDE") || slices.Contains(s.Privileges.Capabilities, "ALL"))
+	if uid, gid, _ := s.User.IDs(); !overrides && !slices.Contains(c.Unknown, "user") {
+		layout.CheckWritableBy(uid, gid)
+	}
+	for _, problem := range layout.Problems {
+		p.refuse(c, problem.Field, problem.Item, "%s", problem.Reason)
+	}
+}

@@ -1,0 +1,84 @@
+package plan
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandform/sandform/schema"
+)
+
+type secretValue struct {
+	value   []byte
+	version string
+}
+
+// readSecrets gives each secret its version. One with no value here keeps the version that it has.
+func (p *planner) readSecrets(c *Change) {
+	s := c.Desired.Sandbox
+	c.Request.Passed = passed(s)
+	if len(s.Secrets) == 0 {
+		return
+	}
+	s.Secrets, c.Request.Secrets, c.unread = slices.Clone(s.Secrets), map[string][]byte{}, map[string]error{}
+	for i, secret := range s.Secrets {
+		value, err := secret.Value(p.Config.Anchors)
+		if err != nil {
+			c.unread[secret.Name] = err
+			p.Unchecked = append(p.Unchecked, fmt.Sprintf("the secret %s of %s: %s", secret.Name, c.Address.Block(), err))
+			if c.Object != nil {
+				applied := c.Object.Spec.Sandbox.Secrets
+				if at := slices.IndexFunc(applied, func(other schema.Secret) bool { return other.String() == secret.String() }); at >= 0 {
+					s.Secrets[i].Version = applied[at].Version
+				}
+			}
+			continue
+		}
+		identity := secret.Name + "\x00" + string(value) // instances mostly share it, and a version is slow to make
+		known, cached := p.secrets[identity]
+		if !cached {
+			known = secretValue{value, schema.SecretVersion(p.Config.Project.Name, secret.Name, value)}
+			p.secrets[identity] = known
+		}
+		s.Secrets[i].Version, c.Request.Secrets[secret.Name] = known.version, known.value
+	}
+}
+
+// passed returns the variables that pass_env takes from this process.
+func passed(s *schema.Sandbox) []string {
+	if len(s.PassEnv) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.ContainsFunc(s.PassEnv, func(pattern string) bool {
+			matches, _ := path.Match(pattern, name) // the schema allows only * and ?
+			return matches
+		})
+	})
+}
+
+// RequireSecrets returns an error if a sandbox that is to be made has a secret with no value.
+func (p *Plan) RequireSecrets() error {
+	var report schema.Report
+	for _, c := range p.Changes {
+		if !c.Action.Makes() || len(c.unread) == 0 {
+			continue
+		}
+		for _, secret := range c.Desired.Sandbox.Secrets {
+			if err := c.unread[secret.Name]; err != nil {
+				report.Fail(c.Resource.Where("secret", secret.String()), "No value for the secret "+secret.Name,
+					"%s Apply needs it to create %s.", schema.Sentence(err), c.Address)
+			}
+		}
+	}
+	if len(report.Diagnostics) == 0 {
+		return nil
+	}
+	return &schema.Mistakes{Diagnostics: report.Diagnostics, Sources: p.Config.Sources}
+}
+
+// SecretsKnown reports whether Request has the value of each of the sandbox's secrets.
+func (c *Change) SecretsKnown() bool { return len(c.unread) == 0 }

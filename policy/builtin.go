@@ -1,0 +1,244 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/sandbox/hostfs"
+	"github.com/sandform/sandform/schema"
+)
+
+// builtin finds a sandbox's offences. Each is a sentence that says what to do.
+type builtin struct {
+	name, field string
+	level       schema.Level
+	offences    func(*host, *subject) []string
+}
+
+var builtins = []builtin{
+	{"privileged", "privileges", schema.Deny, privileged},
+	{"engine_socket", "filesystem", schema.Deny, engineSocket},
+	{"dangerous_capability", "privileges.capabilities", schema.Deny, dangerousCapability},
+	{"writable_system_path", "filesystem.write", schema.Deny, writableSystemPath},
+	{"root_user", "user", schema.Deny, rootUser},
+	{"unconfined_seccomp", "privileges.seccomp", schema.Deny, unconfinedSeccomp},
+	{"public_port", "network.publish", schema.Warn, publicPort},
+	{"plaintext_secret", "env", schema.Warn, plaintextSecret},
+}
+
+// Builtins lists the names of the built-in policies.
+func Builtins() []string {
+	names := make([]string, len(builtins))
+	for i, b := range builtins {
+		names[i] = b.name
+	}
+	return names
+}
+
+// host is this machine's side of a judgement. Its lists have their links resolved.
+type host struct {
+	anchors         schema.Anchors
+	sockets, system func() []string
+}
+
+func builtinRules(anchors schema.Anchors) []rule {
+	h := &host{
+		anchors: anchors,
+		sockets: sync.OnceValue(func() []string { return withRealPaths(engineSockets(anchors.Home)) }),
+		system:  sync.OnceValue(func() []string { return withRealPaths(systemFolders) }),
+	}
+	rules := make([]rule, len(builtins))
+	for i, b := range builtins {
+		rules[i] = rule{name: b.name, kind: "builtin", target: schema.TargetSandbox, level: b.level, judge: func(s *subject) verdict {
+			if offences := b.offences(h, s); len(offences) > 0 {
+				return verdict{status: plan.Fail, messages: offences, field: b.field}
+			}
+			if b.name == "root_user" && slices.Contains(s.change.Unknown, "user") {
+				return verdict{status: plan.Unknown}
+			}
+			return verdict{status: plan.Pass}
+		}}
+	}
+	return rules
+}
+
+func withRealPaths(paths []string) []string {
+	all := slices.Clone(paths)
+	for _, path := range paths {
+		all = append(all, hostfs.Real(path))
+	}
+	return schema.SortSet(all)
+}
+
+// rawDevices are the name prefixes of devices that hold the host's disks or memory.
+var rawDevices = strings.Fields(`/dev/sd /dev/hd /dev/vd /dev/xvd /dev/nvme /dev/mmcblk /dev/dm- /dev/md /dev/loop /dev/sg
+	/dev/mapper/ /dev/disk/ /dev/block/ /dev/root /dev/mem /dev/kmem /dev/port /dev/cpu/`)
+
+func privileged(_ *host, s *subject) (offences []string) {
+	privileges := s.spec.Sandbox.Privileges
+	if privileges.Privileged {
+		offences = append(offences, "A privileged sandbox is root on the host. Grant only the capabilities or devices that it needs.")
+	}
+	for _, device := range privileges.Devices {
+		path, _, _ := device.Split()
+		real := hostfs.Real(path)
+		info, err := os.Stat(real)
+		isDisk := err == nil && info.Mode().Type() == os.ModeDevice
+		if isDisk || slices.ContainsFunc(rawDevices, func(raw string) bool {
+			return strings.HasPrefix(path, raw) || strings.HasPrefix(real, raw) || strings.HasPrefix(raw, real+"/")
+		}) {
+			offences = append(offences, fmt.Sprintf("The device %s opens the host's disks or memory. Remove it.", path))
+		}
+	}
+	return offences
+}
+
+func engineSockets(home string) []string {
+	sockets := []string{"/var/run/docker.sock", "/var/run/docker", "/run/containerd", "/run/podman", "/run/crio", "/run/k3s", "/run/buildkit"}
+	for _, runtimeDir := range []string{os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", os.Getuid())} {
+		if runtimeDir != "" {
+			sockets = append(sockets, filepath.Join(runtimeDir, "docker.sock"), filepath.Join(runtimeDir, "podman"))
+		}
+	}
+	for _, inHome := range []string{".docker/run", ".docker/desktop", ".colima", ".orbstack/run", ".rd/docker.sock"} {
+		if path := filepath.Join(home, inHome); home != "" && exists(path) {
+			sockets = append(sockets, path)
+		}
+	}
+	return append(sockets, "/run/docker.sock", "/run/docker")
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func engineSocket(h *host, s *subject) (offences []string) {
+	binds := s.spec.Sandbox.Filesystem.Binds
+	if len(binds) == 0 {
+		return nil
+	}
+	sockets := append(withRealPaths(s.change.Site.Observer.Host().Sockets), h.sockets()...)
+	for _, bind := range binds {
+		source := h.anchors.Abs(bind.Source)
+		info, _ := os.Stat(source)
+		at := slices.IndexFunc(sockets, func(socket string) bool {
+			other, err := os.Stat(socket) // a hard link is the same socket
+			return overlap(source, socket) || err == nil && info != nil && os.SameFile(info, other)
+		})
+		// Every process's root, and so every socket, can be reached through /proc.
+		if at >= 0 || filepath.Base(source) == "docker.sock" || source == "/proc" {
+			offences = append(offences, fmt.Sprintf(
+				"%s leads to a container engine's socket, which is root on the host even when read-only. Grant a narrower path.", source))
+		}
+	}
+	return offences
+}
+
+func overlap(a, b string) bool { return schema.Within(a, b) || schema.Within(b, a) }
+
+// safeCapabilities act only on the sandbox's own files and processes.
+var safeCapabilities = []schema.Capability{
+	"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "IPC_LOCK", "IPC_OWNER", "KILL", "LEASE",
+	"NET_BIND_SERVICE", "NET_BROADCAST", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
+}
+
+func dangerousCapability(_ *host, s *subject) (offences []string) {
+	for _, capability := range s.spec.Sandbox.Privileges.Capabilities {
+		if !slices.Contains(safeCapabilities, capability) {
+			offences = append(offences, fmt.Sprintf("The capability %s reaches beyond the sandbox. Remove it.", capability))
+		}
+	}
+	return offences
+}
+
+var systemFolders = strings.Fields(`/bin /boot /dev /etc /lib /lib32 /lib64 /libx32 /proc /run /sbin /sys /usr
+	/var/lib /var/run /var/spool /root/.ssh /System /Library`)
+
+func writableSystemPath(h *host, s *subject) (offences []string) {
+	for _, bind := range s.spec.Sandbox.Filesystem.Binds {
+		source := h.anchors.Abs(bind.Source)
+		// CI runners and servers keep checkouts under /usr and /var/lib; those are the project's.
+		inProject := schema.Within(source, projectFolder(h.anchors.Dir)) && !slices.ContainsFunc(h.system(), func(system string) bool {
+			return schema.Within(system, projectFolder(h.anchors.Dir))
+		})
+		if bind.Writable && !inProject && slices.ContainsFunc(h.system(), func(system string) bool { return overlap(source, system) }) {
+			offences = append(offences, fmt.Sprintf("Writing to %s changes the host's system. Make it read-only, or use a volume.", source))
+		}
+	}
+	return offences
+}
+
+func projectFolder(dir string) string {
+	if filepath.Base(dir) == schema.Folder {
+		return filepath.Dir(dir)
+	}
+	return dir
+}
+
+func rootUser(_ *host, s *subject) []string {
+	if s.spec.Sandbox.User.IsRoot() {
+		return []string{"It runs as root. Remove user, or name another."}
+	}
+	return nil
+}
+
+func unconfinedSeccomp(_ *host, s *subject) []string {
+	var profile struct {
+		DefaultAction string
+	}
+	_ = json.Unmarshal(s.change.Request.Seccomp, &profile) // the plan refuses a profile that does not parse
+	switch {
+	case s.spec.Sandbox.Privileges.Seccomp == schema.SeccompUnconfined:
+		return []string{"With no seccomp profile it can make any system call. Remove seccomp, or name a profile."}
+	case profile.DefaultAction == "SCMP_ACT_ALLOW" || profile.DefaultAction == "SCMP_ACT_LOG":
+		return []string{"Its seccomp profile allows every call that it does not list. Make its defaultAction SCMP_ACT_ERRNO."}
+	}
+	return nil
+}
+
+func publicPort(_ *host, s *subject) (offences []string) {
+	for _, port := range s.spec.Sandbox.Network.Publish {
+		if host, _, _ := port.Split(); !host.Addr().IsLoopback() {
+			offences = append(offences, fmt.Sprintf("Other machines can reach %s. Drop the address to publish on loopback.", host))
+		}
+	}
+	return offences
+}
+
+func plaintextSecret(_ *host, s *subject) (offences []string) {
+	env := s.spec.Sandbox.Env
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if looksSecret(name, env[name]) {
+			offences = append(offences, fmt.Sprintf("%s looks like a secret, and env shows in plans and docker inspect. Use a secret block.", name))
+		}
+	}
+	return offences
+}
+
+var (
+	secretWords    = strings.Fields("PASSWORD PASSWD PASS PASSPHRASE SECRET TOKEN APIKEY API_KEY PRIVATE_KEY ACCESS_KEY SECRET_KEY CREDENTIALS")
+	secretPrefixes = []string{"-----BEGIN ", "ghp_", "github_pat_", "glpat-", "xoxb-", "sk-ant-", "sk-proj-"}
+)
+
+func looksSecret(name, value string) bool {
+	if address, err := url.Parse(value); err == nil && address.User != nil {
+		if password, _ := address.User.Password(); password != "" {
+			return true
+		}
+	}
+	if slices.ContainsFunc(secretPrefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) }) {
+		return !strings.HasPrefix(value, "-----BEGIN ") || strings.Contains(value, "PRIVATE KEY")
+	}
+	upper := "_" + strings.ToUpper(name)
+	named := strings.HasSuffix(upper, "PASSWORD") || slices.ContainsFunc(secretWords, func(word string) bool { return strings.HasSuffix(upper, "_"+word) })
+	return named && !slices.Contains([]string{"", "0", "1", "true", "false", "yes", "no"}, strings.ToLower(value)) && !strings.HasPrefix(value, "/")
+}

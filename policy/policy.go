@@ -1,0 +1,165 @@
+// Package policy judges a plan: by the built-in rules, by the user's policy
+// blocks, and with the waivers of both. It imports plan and what plan does.
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/schema"
+)
+
+// rule is a built-in or a policy block.
+type rule struct {
+	name, kind string
+	target     schema.PolicyTarget
+	level      schema.Level
+	machine    bool
+	judge      func(*subject) verdict
+}
+
+// verdict is a rule's outcome before its level and the waivers are applied.
+type verdict struct {
+	status   plan.Status // Pass, Unknown, Fail or Errored
+	messages []string
+	field    string // where the cause is written
+}
+
+// subject is one thing to judge.
+type subject struct {
+	address schema.Address
+	change  *plan.Change // nil for the plan itself
+	spec    schema.Spec
+	value   func() cty.Value
+}
+
+// Judge evaluates every rule on the plan's effective values.
+func Judge(p *plan.Plan, now time.Time) []plan.Check {
+	rules, subjects := rulesOf(p), subjectsOf(p)
+	j := &judge{plan: p, now: now, rules: rules, onlyRemoves: p.OnlyRemoves()}
+	var checks []plan.Check
+	for _, r := range rules {
+		check := plan.Check{Address: plan.CheckAddress{Kind: r.kind, Name: r.name, ToDisplay: r.kind + "." + r.name}, Status: plan.Pass}
+		for _, s := range subjects[r.target] {
+			if v := r.judge(s); v.status == plan.Pass {
+				check.Passed++
+			} else {
+				instance := j.weigh(r, s, v)
+				check.Instances, check.Status = append(check.Instances, instance), worse(check.Status, instance.Status)
+			}
+		}
+		if check.Passed+len(check.Instances) > 0 {
+			checks = append(checks, check)
+		}
+	}
+	return checks
+}
+
+func worse(a, b plan.Status) plan.Status {
+	order := []plan.Status{plan.Pass, plan.Waived, plan.Unknown, plan.Warned, plan.Fail, plan.Errored}
+	return order[max(slices.Index(order, a), slices.Index(order, b))]
+}
+
+func rulesOf(p *plan.Plan) []rule {
+	rules := builtinRules(p.Config.Anchors)
+	for _, policy := range p.Config.Policies {
+		rules = append(rules, rule{
+			name: policy.Name, kind: "policy", target: policy.AppliesTo, level: policy.Level, machine: policy.Machine,
+			judge: func(s *subject) verdict {
+				switch met, decided, message, err := policy.Judge(s.value()); {
+				case err != nil:
+					return verdict{status: plan.Errored, messages: []string{
+						fmt.Sprintf("The policy at %s line %d cannot be evaluated. %s", policy.At.Filename, policy.At.Start.Line, err),
+					}}
+				case !decided:
+					return verdict{status: plan.Unknown}
+				case !met:
+					return verdict{status: plan.Fail, messages: []string{message}}
+				}
+				return verdict{status: plan.Pass}
+			},
+		})
+	}
+	return rules
+}
+
+type judge struct {
+	plan        *plan.Plan
+	now         time.Time
+	rules       []rule
+	onlyRemoves bool
+}
+
+// weigh turns a verdict that is not a pass into its consequence.
+func (j *judge) weigh(r rule, s *subject, v verdict) plan.CheckInstance {
+	if v.status != plan.Unknown {
+		if v.status == plan.Fail && r.level == schema.Warn {
+			v.status = plan.Warned
+		}
+		j.waive(r, s, &v)
+		if (v.status == plan.Fail || v.status == plan.Errored) && j.blocksRemoval(r, s) {
+			v.status, v.messages = plan.Warned, append(v.messages, "A refusal does not stand in the way of this removal.")
+		}
+	}
+	instance := plan.CheckInstance{Address: plan.CheckAddress{ToDisplay: string(s.address)}, Status: v.status}
+	for _, message := range v.messages {
+		instance.Problems = append(instance.Problems, plan.CheckProblem{Message: message})
+	}
+	var at *hcl.Range
+	if s.change != nil && s.change.Resource != nil {
+		at = s.change.Resource.Where(v.field, "")
+	}
+	if at != nil {
+		instance.File, instance.Line = at.Filename, at.Start.Line
+	}
+	return instance
+}
+
+func (j *judge) waive(r rule, s *subject, v *verdict) {
+	for _, waiver := range j.plan.Config.Waivers {
+		switch {
+		case waiver.Policy != r.name || !waiver.Covers(s.address) || r.machine && !waiver.Machine:
+		case waiver.Expired(j.now):
+			v.messages = append(v.messages, fmt.Sprintf("Its waiver at %s line %d expired on %s.", waiver.At.Filename, waiver.At.Start.Line, waiver.Expires))
+		case v.status != plan.Errored:
+			until := ""
+			if waiver.Expires != "" {
+				until = fmt.Sprintf(" (until %s)", waiver.Expires)
+			}
+			v.status, v.messages = plan.Waived, []string{waiver.Reason + until}
+			return
+		}
+	}
+}
+
+// blocksRemoval reports whether refusing would keep an offender in place. A
+// policy on changes or on the plan may still guard what offends against nothing.
+func (j *judge) blocksRemoval(r rule, s *subject) bool {
+	switch r.target {
+	case schema.TargetChange:
+		return s.change.Action == plan.Delete && j.offends(s.change)
+	case schema.TargetPlan:
+		return j.onlyRemoves && slices.ContainsFunc(j.plan.Changes, j.offends) && !slices.ContainsFunc(j.plan.Changes, func(c *plan.Change) bool {
+			return c.Action == plan.Delete && c.Actual.Image == nil && c.Actual.Network == nil && !j.offends(c)
+		})
+	}
+	return j.onlyRemoves
+}
+
+// offends reports whether a resource that is to be deleted is refused as it stands.
+func (j *judge) offends(c *plan.Change) bool {
+	live := resourceSubject(c, c.Before())
+	return c.Action == plan.Delete && slices.ContainsFunc(j.rules, func(r rule) bool {
+		if r.level != schema.Deny || string(r.target) != string(c.Actual.Kind()) {
+			return false
+		}
+		v := r.judge(live)
+		j.waive(r, live, &v)
+		return v.status == plan.Fail
+	})
+}

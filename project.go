@@ -1,0 +1,164 @@
+package sandform
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state"
+)
+
+// Project is a project as it has been applied.
+type Project struct {
+	source Source
+	sites  *sites
+	found  *plan.Plan
+}
+
+// Open finds a project's objects. Of its configuration, only the project block has to be sound.
+func Open(ctx context.Context, source Source) (*Project, error) {
+	config, err := source.load(schema.Options{ProjectOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	p := &Project{source: source, sites: &sites{}}
+	review, err := p.sites.review(ctx, config, plan.Options{DriftOnly: true, SkipAudit: true})
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	p.found = review.Plan
+	return p, nil
+}
+
+// Close drops the project's connections.
+func (p *Project) Close() { p.sites.close() }
+
+// Resource is one applied resource.
+type Resource struct {
+	Address schema.Address `json:"address"`
+	Site    string         `json:"site"`
+	Name    string         `json:"name"`
+	ID      string         `json:"id"`
+	State   string         `json:"state"`
+	// Recorded is nil for an object that no apply has finished with.
+	Recorded *schema.Spec `json:"recorded,omitempty"`
+}
+
+// Resources lists what is recorded or present.
+func (p *Project) Resources() []Resource {
+	resources := []Resource{}
+	for _, c := range p.found.Changes {
+		r := Resource{Address: c.Address, Site: c.Site.Name, State: "gone", ID: c.Before().ID}
+		if c.Entry != nil {
+			r.Recorded = &c.Entry.Spec
+		}
+		switch {
+		case c.Leftover:
+			r.Name, r.State = c.Object.Name, "left over"
+		case c.Actual.Sandbox != nil && c.Actual.Sandbox.Status == plan.StatusHeld:
+			r.Name, r.State = c.Object.Name, plan.StatusHeld
+		case c.Object != nil:
+			r.Name, r.State = c.Object.Name, c.Object.State
+		case c.Actual.Image != nil:
+			r.Name, r.State = c.Entry.Image.Ref, "present"
+		}
+		resources = append(resources, r)
+	}
+	return resources
+}
+
+// Strays lists what poses as the project's.
+func (p *Project) Strays() []sandbox.Stray { return p.found.Strays }
+
+// History lists the applies that changed something, oldest first.
+func (p *Project) History() []state.Event {
+	events := []state.Event{}
+	for _, site := range p.found.Sites {
+		events = append(events, site.Record.History...)
+	}
+	slices.SortStableFunc(events, func(a, b state.Event) int { return a.Time.Compare(b.Time) })
+	return events
+}
+
+// Outputs returns the outputs of the last apply. Sensitive ones have no value.
+func (p *Project) Outputs() map[string]state.Output { return p.found.Sites[0].Record.Outputs }
+
+// Reveal works out a sensitive output from the configuration, since no record holds it.
+func (p *Project) Reveal(name string) (state.Output, error) {
+	config, err := p.source.load(schema.Options{})
+	if err != nil {
+		return state.Output{}, err
+	}
+	var records []*state.Record
+	for _, site := range p.found.Sites {
+		records = append(records, site.Record)
+	}
+	outputs, err := config.Outputs(plan.Recorded(records...))
+	for _, output := range outputs {
+		if output.Name == name && output.Value.IsWhollyKnown() {
+			return state.Output{Value: plan.JSON(output.Value), Sensitive: true}, nil
+		}
+	}
+	return state.Output{}, cmp.Or(err, fmt.Errorf("the output %s is sensitive, so it is not stored; set the variables that it is made from", name))
+}
+
+// Sandbox is a live sandbox.
+type Sandbox struct {
+	access  sandbox.Access
+	id      string
+	timeout time.Duration
+}
+
+// Sandbox returns the sandbox with a name such as worker, worker["a"] or sandbox.worker.
+func (p *Project) Sandbox(name string) (*Sandbox, error) {
+	address := schema.ParseAddress(name)
+	var names []string
+	var matches []*plan.Change
+	for _, c := range p.found.Changes {
+		if c.Address.Kind() == schema.KindSandbox && !c.Leftover {
+			if names = append(names, string(c.Address)); address.Covers(c.Address) {
+				matches = append(matches, c)
+			}
+		}
+	}
+	switch {
+	case len(matches) == 0:
+		return nil, fmt.Errorf("%s has not been applied; sandform status lists what has.%s", address, schema.DidYouMean(string(address), names))
+	case len(matches) > 1:
+		return nil, fmt.Errorf("%s has %d instances; name one, such as '%s'", address, len(matches), matches[0].Address)
+	}
+	c := matches[0]
+	if c.Object == nil || c.Entry == nil || c.Entry.ID != c.Object.ID {
+		return nil, fmt.Errorf("%s is gone, or is not the one that was applied; run sandform apply", c.Address)
+	}
+	return &Sandbox{access: p.sites.runtimes[c.Site.Name], id: c.Object.ID, timeout: time.Duration(c.Actual.Sandbox.Limits.Timeout)}, nil
+}
+
+// Exec runs a command and returns its exit code. The sandbox's own timeout holds if it is the shorter.
+func (s *Sandbox) Exec(ctx context.Context, command sandbox.Command) (int, error) {
+	if s.timeout > 0 {
+		command.Timeout = min(cmp.Or(command.Timeout, s.timeout), s.timeout)
+	}
+	return s.access.Exec(ctx, s.id, command)
+}
+
+// Logs writes what the sandbox has printed.
+func (s *Sandbox) Logs(ctx context.Context, request sandbox.LogRequest) error {
+	return s.access.Logs(ctx, s.id, request)
+}
+
+// CopyIn copies a file or a folder into the sandbox, as its user.
+func (s *Sandbox) CopyIn(ctx context.Context, hostPath, innerPath string) error {
+	return s.access.CopyIn(ctx, s.id, hostPath, innerPath)
+}
+
+// CopyOut copies a file or a folder out. Nothing is written outside hostPath.
+func (s *Sandbox) CopyOut(ctx context.Context, innerPath, hostPath string) error {
+	return s.access.CopyOut(ctx, s.id, innerPath, hostPath)
+}

@@ -1,0 +1,147 @@
+package sandform
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sandform/sandform/apply"
+	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/plan/planfile"
+	"github.com/sandform/sandform/policy"
+	"github.com/sandform/sandform/schema"
+)
+
+// Review is a plan with the verdicts of its policies.
+type Review struct {
+	Plan   *plan.Plan
+	Checks []plan.Check
+}
+
+// ErrRefused means that a policy forbids the plan.
+var ErrRefused = errors.New("a policy refused the plan; change the configuration, or add a waiver")
+
+// Document returns the review as it is printed.
+func (r *Review) Document() *plan.Document { return r.Plan.Document(r.Checks) }
+
+// Err says why the plan must not be applied: ErrRefused, a *schema.Mistakes, both, or neither.
+func (r *Review) Err() (err error) {
+	if r.Plan.Problems.HasErrors() {
+		err = &schema.Mistakes{Diagnostics: r.Plan.Problems, Sources: r.Plan.Config.Sources}
+	}
+	if plan.Refuses(r.Checks) {
+		err = errors.Join(err, ErrRefused)
+	}
+	return err
+}
+
+func judge(p *plan.Plan) *Review {
+	if p.Options.DriftOnly {
+		return &Review{Plan: p}
+	}
+	return &Review{Plan: p, Checks: policy.Judge(p, time.Now())}
+}
+
+func (s *sites) review(ctx context.Context, config *schema.Config, options plan.Options) (*Review, error) {
+	found, err := s.all(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	p, err := plan.Make(ctx, config, found, options)
+	if err != nil {
+		return nil, err
+	}
+	return judge(p), nil
+}
+
+// Plan says what Apply would do, or with options.DriftOnly what has moved. It changes nothing and takes no lock.
+func Plan(ctx context.Context, source Source, options plan.Options) (*Review, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &sites{}
+	defer s.close()
+	// The site is read while the rest of the configuration is evaluated.
+	config, err := source.load(schema.Options{Named: func(project schema.Project) {
+		go s.look(ctx, project.Site(), project.Name)() //nolint:errcheck // review gets the same result
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return s.review(ctx, config, options)
+}
+
+// ApplyOptions say what to apply, and how to keep the user informed.
+type ApplyOptions struct {
+	Plan plan.Options
+	// Saved, if set, supplies the options and variables, and the apply is refused unless it comes to the same plan.
+	Saved   *planfile.File
+	Locking Locking
+	// Show, if set, is given the review before anything changes, and again if what the images reveal is refused.
+	Show func(*Review)
+	// Approve, if set, is asked before any object changes. Its error ends the apply.
+	Approve  func(context.Context, *Review) error
+	Progress func(apply.Event)
+}
+
+// Apply plans under the project's lock, checks the policies, and carries the plan out.
+// The result says what was done; it is nil if the apply did not begin.
+func Apply(ctx context.Context, source Source, options ApplyOptions) (result *apply.Result, err error) {
+	if options.Saved != nil {
+		parallelism := options.Plan.Parallelism
+		options.Plan, source.saved = options.Saved.Options, options.Saved.Variables
+		options.Plan.Parallelism = parallelism
+	}
+	options.Plan.DriftOnly, options.Plan.SkipAudit = false, false
+	config, err := source.load(schema.Options{})
+	if err != nil {
+		return nil, err
+	}
+	operation := "apply"
+	if options.Plan.Destroy {
+		operation = "destroy"
+	}
+	err = locked(ctx, operation, options.Locking, func(ctx context.Context, s *sites) error {
+		review, err := s.review(ctx, config, options.Plan)
+		if err != nil {
+			return err
+		}
+		if err := options.admit(ctx, review); err != nil {
+			return err
+		}
+		if result, err = apply.Run(ctx, review.Plan, s.runtimes, options.forRun(review)); err != nil {
+			return err
+		}
+		return removeTwin(ctx, config)
+	})
+	return result, err
+}
+
+// admit decides whether a reviewed plan may begin.
+func (o ApplyOptions) admit(ctx context.Context, review *Review) error {
+	if o.Saved != nil && !plan.Refuses(review.Checks) {
+		if err := o.Saved.Verify(review.Plan); err != nil {
+			return err
+		}
+	}
+	if o.Show != nil {
+		o.Show(review)
+	}
+	if err := review.Err(); err != nil {
+		return err
+	}
+	if err := review.Plan.RequireSecrets(); err != nil || o.Approve == nil || !review.Plan.Acts() {
+		return err
+	}
+	return o.Approve(ctx, review)
+}
+
+func (o ApplyOptions) forRun(review *Review) apply.Options {
+	return apply.Options{Parallelism: review.Plan.Options.Parallelism, Progress: o.Progress, Judge: func(p *plan.Plan) error {
+		revealed := judge(p)
+		err := revealed.Err()
+		if err != nil && o.Show != nil {
+			o.Show(revealed)
+		}
+		return err
+	}}
+}

@@ -1,0 +1,171 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/schema"
+)
+
+// Update implements sandbox.Mutator. Only sandboxes have fields that change in place.
+func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request sandbox.Request) error {
+	was, want := object.Spec.Sandbox, request.Spec.Sandbox
+	if was.Status == container.StatePaused {
+		if err := e.client.ContainerUnpause(ctx, object.ID); err != nil {
+			return err
+		}
+	}
+	restart := was.Status != schema.StatusOK && was.Status != container.StatePaused && !strings.HasPrefix(was.Status, gatewayStatus)
+	hold := want.Status != schema.StatusOK
+	if restart || hold {
+		if err := e.Stop(ctx, object); err != nil {
+			return err
+		}
+	}
+	if was.Name != want.Name {
+		if err := e.client.ContainerRename(ctx, object.ID, want.Name); err != nil {
+			return err
+		}
+	}
+	if !reflect.DeepEqual(resources(was.Limits), resources(want.Limits)) || was.Restart != want.Restart {
+		update := container.UpdateConfig{Resources: resources(want.Limits), RestartPolicy: restartPolicy(want.Restart)}
+		if _, err := e.client.ContainerUpdate(ctx, object.ID, update); err != nil {
+			return err
+		}
+	}
+	if err := e.rejoin(ctx, object, want.Network.Join); err != nil || hold {
+		return err
+	}
+	if err := e.mendGateway(ctx, object.Address, want.Network.Publish); err != nil {
+		return err
+	}
+	if restart || !object.Running && want.Restart != schema.RestartNo && want.Restart != schema.RestartOnFailure {
+		object.Starting = true
+		return e.client.ContainerStart(ctx, object.ID, container.StartOptions{})
+	}
+	return nil
+}
+
+// rejoin makes want the sandbox's networks.
+func (e *Engine) rejoin(ctx context.Context, object *sandbox.Object, want []string) error {
+	has := object.Spec.Sandbox.Network.Join
+	for _, join := range has {
+		if slices.Contains(want, join) {
+			continue
+		}
+		name := strings.TrimSuffix(join, nameless)
+		if address := schema.Address(name); address.Kind() == schema.KindNetwork && address.Name() != "" {
+			name = address.ObjectName(e.project)
+		}
+		if err := unlessGone(e.client.NetworkDisconnect(ctx, name, object.ID, true)); err != nil {
+			return err
+		}
+	}
+	for _, join := range want {
+		if !slices.Contains(has, join) {
+			if err := e.connect(ctx, object, join); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Stop implements sandbox.Mutator.
+func (e *Engine) Stop(ctx context.Context, object *sandbox.Object) error {
+	if object.Spec.Sandbox.Status == container.StatePaused {
+		_ = e.client.ContainerUnpause(ctx, object.ID) // so that it hears the signal; it is killed if it does not
+	}
+	return e.client.ContainerStop(ctx, object.ID, container.StopOptions{})
+}
+
+// SetAside implements sandbox.Mutator.
+func (e *Engine) SetAside(ctx context.Context, object *sandbox.Object) error {
+	// The name goes first: it tells the next apply, after a kill, that this sandbox should be running.
+	if !object.Aside {
+		if err := e.client.ContainerRename(ctx, object.ID, object.Address.ObjectName(e.project)+asideSuffix); err != nil {
+			return err
+		}
+	}
+	return errors.Join(e.Stop(ctx, object), e.closeGateway(ctx, object))
+}
+
+// Restore implements sandbox.Mutator.
+func (e *Engine) Restore(ctx context.Context, object *sandbox.Object) error {
+	name := object.Address.ObjectName(e.project)
+	c, err := e.inspect(ctx, object.ID)
+	if err == nil && c.Name[1:] != name {
+		err = e.client.ContainerRename(ctx, object.ID, name)
+	}
+	if err != nil {
+		return err
+	}
+	err = e.openGateway(ctx, object.Address, object.Spec.Sandbox.Network.Publish)
+	if object.Running || object.Aside && object.State != stateDone {
+		err = errors.Join(err, e.client.ContainerStart(ctx, object.ID, container.StartOptions{}))
+	}
+	return err
+}
+
+// Remove implements sandbox.Mutator. It leaves a sandbox's gateway to Sweep if a replacement may be using it.
+func (e *Engine) Remove(ctx context.Context, object *sandbox.Object) error {
+	switch object.Spec.Kind() {
+	case schema.KindVolume:
+		err := e.removeVolume(ctx, object.Name)
+		if cerrdefs.IsConflict(err) {
+			return fmt.Errorf("a container that is not being removed still uses the volume %s; docker ps -a -f volume=%[1]s shows it", object.Name)
+		}
+		return err
+	case schema.KindNetwork:
+		return e.removeNetwork(ctx, object.ID)
+	}
+	if object.Running && object.Spec.Sandbox.StopTimeout > 0 {
+		if err := unlessGone(e.Stop(ctx, object)); err != nil {
+			return err
+		}
+	}
+	if _, online := e.firstNetworks.Load(object.ID); !online && object.State != "" {
+		// The endpoint of a network that was connected by hand would outlive the container.
+		_ = e.rejoin(ctx, object, nil)
+	}
+	if !object.Aside {
+		if err := e.closeGateway(ctx, object); err != nil {
+			return err
+		}
+	}
+	return e.removeContainer(ctx, object.ID)
+}
+
+func (e *Engine) removeContainer(ctx context.Context, id string) error {
+	for attempt := 0; ; attempt++ {
+		err := unlessGone(e.client.ContainerRemove(ctx, id, container.RemoveOptions{Force: true}))
+		if !cerrdefs.IsConflict(err) || attempt == 100 { // a conflict is a removal already under way
+			return err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+func (e *Engine) removeNetwork(ctx context.Context, id string) error {
+	n, err := e.client.NetworkInspect(ctx, id, network.InspectOptions{})
+	if err != nil {
+		return unlessGone(err)
+	}
+	for member, endpoint := range n.Containers {
+		if _, err := e.inspect(ctx, member); err == nil {
+			return fmt.Errorf("the container %s is still connected to the network %s; disconnect it", endpoint.Name, n.Name)
+		}
+		_ = e.client.NetworkDisconnect(ctx, id, endpoint.Name, true) // its container is gone; the removal says if this failed
+	}
+	return unlessGone(e.client.NetworkRemove(ctx, id))
+}

@@ -1,0 +1,188 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/volume"
+
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/helper/wire"
+	"github.com/sandform/sandform/schema"
+)
+
+// Create implements sandbox.Mutator.
+func (e *Engine) Create(ctx context.Context, request sandbox.Request) (*sandbox.Object, error) {
+	name, labels := request.Address.ObjectName(e.project), e.labels(request.Address, roleResource)
+	object := &sandbox.Object{Address: request.Address, ID: name, Name: name, Spec: request.Spec}
+	switch request.Spec.Kind() {
+	case schema.KindVolume:
+		created, err := e.client.VolumeCreate(ctx, volume.CreateOptions{Name: name, Driver: "local", Labels: labels})
+		if err == nil && !maps.Equal(created.Labels, labels) { // the engine hands back an existing one
+			err = errors.New(nameTaken("volume", name))
+		}
+		return object, err
+	case schema.KindNetwork:
+		created, err := e.client.NetworkCreate(ctx, name, network.CreateOptions{
+			Driver: "bridge", Internal: true, EnableIPv6: new(false), Options: map[string]string{noHostAddress: "true"}, Labels: labels,
+		})
+		object.ID = created.ID
+		return object, err
+	}
+	return object, e.createSandbox(ctx, request, object)
+}
+
+func nameTaken(engineType, name string) string {
+	return fmt.Sprintf("the name %s is taken by a %s that is not this project's; remove that, or rename the block", name, engineType)
+}
+
+func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, object *sandbox.Object) error {
+	s := request.Spec.Sandbox
+	o, err := e.originOf(ctx, request)
+	if err != nil {
+		return err
+	}
+	c := e.settingsOf(request.Address, s, o, request.Seccomp)
+	c.Labels = e.labels(request.Address, roleResource)
+	c.Labels[labelOrigin] = o.label()
+	maps.Copy(c.Labels, s.Labels)
+	var first *network.NetworkingConfig
+	if !c.NetworkDisabled {
+		first = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{
+			string(c.Host.NetworkMode): {Aliases: aliases(request.Address)},
+		}}
+	}
+	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, first, nil, object.Name)
+	if err != nil {
+		return err
+	}
+	object.ID = created.ID
+
+	// Until it has started, the next plan takes the container for unfinished, so a kill here is safe.
+	for _, join := range s.Network.Join[min(1, len(s.Network.Join)):] {
+		err = errors.Join(err, e.connect(ctx, object, join))
+	}
+	if err == nil {
+		err = e.fillVolumes(ctx, request, o)
+	}
+	if err == nil {
+		err = e.openGateway(ctx, request.Address, s.Network.Publish)
+	}
+	if err == nil {
+		err = e.client.ContainerStart(ctx, created.ID, container.StartOptions{})
+	}
+	if err != nil {
+		return errors.Join(err, e.closeGateway(ctx, object), e.removeContainer(ctx, created.ID))
+	}
+	object.Running, object.Starting = true, true
+	return nil
+}
+
+func (e *Engine) connect(ctx context.Context, object *sandbox.Object, join string) error {
+	name := schema.Address(join).ObjectName(e.project)
+	return e.client.NetworkConnect(ctx, name, object.ID, &network.EndpointSettings{Aliases: aliases(object.Address)})
+}
+
+func (e *Engine) originOf(ctx context.Context, request sandbox.Request) (o origin, err error) {
+	s := request.Spec.Sandbox
+	o = origin{
+		Version: originVersion, Image: s.Image, ImageDigest: s.ImageDigest, PassEnv: s.PassEnv, Secrets: s.Secrets,
+		Filesystem: s.Filesystem, Mounts: s.Mounts, Publish: s.Network.Publish,
+	}
+	if profile, own := s.Privileges.SeccompProfile(); own {
+		o.Seccomp = string(profile)
+	}
+	if len(s.Filesystem.Binds) > 0 {
+		o.Anchors = request.Anchors
+	}
+	if len(s.Secrets)+len(request.Passed) > 0 {
+		o.SecretsVolume = e.supportName(request.Address, roleSecrets, nonce())
+	}
+	if s.OCIRuntime == "" {
+		info, err := e.info()
+		if err != nil {
+			return o, err
+		}
+		o.DefaultRuntime = info.DefaultRuntime
+	}
+	o.Helper, err = e.install(ctx)
+	return o, err
+}
+
+// fillVolumes writes a sandbox's secrets and gives it the volumes that it may write.
+// It comes after the container's creation, which gives an empty volume the image's owner.
+func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o origin) error {
+	s := request.Spec.Sandbox
+	var mounts []mount.Mount
+	attach := func(name string) string {
+		target := "/volume" + strconv.Itoa(len(mounts))
+		mounts = append(mounts, mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, VolumeOptions: &mount.VolumeOptions{NoCopy: true}})
+		return target
+	}
+	var files []archived
+	if o.SecretsVolume != "" {
+		files = secretFiles(attach(o.SecretsVolume), request)
+	}
+	var owned []string
+	for _, m := range s.Mounts {
+		if m.Volume != "" && m.Writable {
+			owned = append(owned, attach(schema.Address(m.Volume).ObjectName(e.project)))
+		}
+	}
+	if len(mounts) == 0 {
+		return nil
+	}
+
+	uid, gid, _ := s.User.IDs()
+	return e.seed(ctx, mounts, func(id string) error {
+		for _, target := range owned {
+			stat, err := e.client.ContainerStatPath(ctx, id, target)
+			if err != nil {
+				return err
+			}
+			mode := int64(stat.Mode.Perm() | 0o700)
+			if stat.Mode&fs.ModeSticky != 0 {
+				mode |= 0o1000
+			}
+			files = append(files, archived{name: target, folder: true, mode: mode, uid: uid, gid: gid})
+		}
+		archive, err := archiveOf(files)
+		if err != nil {
+			return err
+		}
+		return e.client.CopyToContainer(ctx, id, "/", archive, container.CopyToContainerOptions{})
+	})
+}
+
+func secretFiles(dir string, request sandbox.Request) []archived {
+	s := request.Spec.Sandbox
+	uid, gid, _ := s.User.IDs()
+	var files []archived
+	write := func(name string, data []byte) {
+		files = append(files, archived{name: path.Join(dir, name), mode: 0o400, uid: uid, gid: gid, data: data})
+	}
+	var environment strings.Builder
+	for _, entry := range request.Passed {
+		environment.WriteString(entry + "\x00")
+	}
+	for _, secret := range s.Secrets {
+		if value := request.Secrets[secret.Name]; secret.As == schema.AsFile {
+			write(secret.Name, value)
+		} else {
+			environment.WriteString(secret.Name + "=" + string(value) + "\x00")
+		}
+	}
+	if environment.Len() > 0 {
+		write(path.Base(wire.Environment), []byte(environment.String()))
+	}
+	return files
+}

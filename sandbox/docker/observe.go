@@ -1,0 +1,208 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/volume"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/schema"
+)
+
+// Observe implements sandbox.Observer.
+func (e *Engine) Observe(ctx context.Context) (*sandbox.Inventory, error) {
+	var (
+		containers []*container.InspectResponse
+		networks   []network.Inspect
+		volumes    volume.ListResponse
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { containers, err = e.inspectAll(ctx); return err })
+	group.Go(func() (err error) { networks, err = e.inspectNetworks(ctx); return err })
+	group.Go(func() (err error) {
+		volumes, err = e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours()})
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("reading the Docker engine at %s: %w", e.host, err)
+	}
+
+	inventory := &sandbox.Inventory{Holds: len(containers)+len(networks)+len(volumes.Volumes) > 0}
+	if err := e.addContainers(inventory, containers, e.networkAddresses(networks)); err != nil {
+		return nil, err
+	}
+	e.addNetworks(inventory, networks, containers)
+	for _, v := range volumes.Volumes {
+		if e.roleOf(v.Name, v.Labels) == roleResource {
+			add(inventory, "volume", schema.KindVolume, volumeObject(v))
+		}
+	}
+	slices.SortFunc(inventory.Objects, func(a, b *sandbox.Object) int { return strings.Compare(a.Name, b.Name) })
+	return inventory, nil
+}
+
+// add files an object, or a stray where its address is of another kind.
+func add(inventory *sandbox.Inventory, engineType string, kind schema.Kind, object *sandbox.Object) {
+	if object.Address.Kind() == kind && object.Address.Name() != "" {
+		inventory.Objects = append(inventory.Objects, object)
+		return
+	}
+	inventory.Strays = append(inventory.Strays, sandbox.Stray{Type: engineType, Name: object.Name, Reason: sandbox.PosesAsOurs})
+}
+
+func (e *Engine) inspectAll(ctx context.Context) ([]*container.InspectResponse, error) {
+	listed, err := e.client.ContainerList(ctx, container.ListOptions{All: true, Filters: e.ours()})
+	if err != nil {
+		return nil, err
+	}
+	containers := make([]*container.InspectResponse, len(listed))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	for i := range listed {
+		group.Go(func() (err error) {
+			containers[i], err = e.inspect(ctx, listed[i].ID)
+			return unlessGone(err)
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(containers, func(c *container.InspectResponse) bool { return c == nil }), err
+}
+
+func (e *Engine) inspect(ctx context.Context, id string) (*container.InspectResponse, error) {
+	c, err := e.client.ContainerInspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return &c, nil
+}
+
+func (e *Engine) inspectNetworks(ctx context.Context) ([]network.Inspect, error) {
+	listed, err := e.client.NetworkList(ctx, network.ListOptions{Filters: e.ours()})
+	var networks []network.Inspect
+	for _, summary := range listed {
+		n, err := e.client.NetworkInspect(ctx, summary.ID, network.InspectOptions{}) // only this lists its members
+		if unlessGone(err) != nil {
+			return nil, err
+		} else if err == nil {
+			networks = append(networks, n)
+		}
+	}
+	return networks, err
+}
+
+func (e *Engine) networkAddresses(networks []network.Inspect) map[string]schema.Address {
+	addresses := map[string]schema.Address{}
+	for _, n := range networks {
+		if address := schema.Address(n.Labels[labelAddress]); n.Name == address.ObjectName(e.project) {
+			addresses[n.Name] = address
+		}
+	}
+	return addresses
+}
+
+func (e *Engine) addContainers(inventory *sandbox.Inventory, containers []*container.InspectResponse, networks map[string]schema.Address) error {
+	gateways := map[schema.Address]*container.InspectResponse{}
+	var sandboxes []*container.InspectResponse
+	for _, c := range containers {
+		switch e.roleOf(c.Name[1:], c.Config.Labels) {
+		case roleGateway:
+			gateways[schema.Address(c.Config.Labels[labelAddress])] = c
+		case roleSeed:
+			if c.State.Status != container.StateCreated { // a seed of ours never runs
+				inventory.Strays = append(inventory.Strays, sandbox.Stray{Type: "container", Name: c.Name[1:], Reason: sandbox.PosesAsOurs})
+			}
+		default:
+			sandboxes = append(sandboxes, c)
+		}
+	}
+	for _, c := range sandboxes {
+		object, err := e.sandboxObject(c, networks)
+		if err != nil {
+			return err
+		}
+		if len(object.Spec.Sandbox.Network.Publish) > 0 {
+			e.addGateway(object, gateways[object.Address])
+		}
+		add(inventory, "container", schema.KindSandbox, object)
+	}
+	return nil
+}
+
+func (e *Engine) addNetworks(inventory *sandbox.Inventory, networks []network.Inspect, containers []*container.InspectResponse) {
+	ours := make(map[string]bool, len(containers))
+	for _, c := range containers {
+		ours[c.ID] = true
+	}
+	for _, n := range networks {
+		if e.roleOf(n.Name, n.Labels) != rolePublish {
+			add(inventory, "network", schema.KindNetwork, networkObject(n))
+		}
+		for _, id := range slices.Sorted(maps.Keys(n.Containers)) {
+			// An endpoint that has no container is listed as "ep-" and its own ID.
+			if !ours[id] && !strings.HasPrefix(id, "ep-") {
+				reason := "is not the project's, but is connected to " + cmp.Or(n.Labels[labelAddress], n.Name)
+				inventory.Strays = append(inventory.Strays, sandbox.Stray{Type: "container", Name: n.Containers[id].Name, Reason: reason})
+			}
+		}
+	}
+}
+
+func volumeObject(v *volume.Volume) *sandbox.Object {
+	spec := &schema.Volume{Name: v.Name, Unmanaged: map[string]string{}}
+	if v.Driver != "local" {
+		spec.Unmanaged["Driver"] = v.Driver
+	}
+	for option, value := range v.Options {
+		spec.Unmanaged["Options."+option] = value
+	}
+	return &sandbox.Object{Address: schema.Address(v.Labels[labelAddress]), ID: v.Name, Name: v.Name, Spec: schema.Spec{Volume: spec}, State: "present"}
+}
+
+// noHostAddress keeps the host off a bridge. An internal network alone still reaches it.
+const noHostAddress = "com.docker.network.bridge.inhibit_ipv4"
+
+func networkObject(n network.Inspect) *sandbox.Object {
+	spec := &schema.Network{Name: n.Name, Unmanaged: map[string]string{}}
+	for setting, values := range map[string][2]string{
+		"Driver":                   {n.Driver, "bridge"},
+		"Internal":                 {fmt.Sprint(n.Internal), "true"},
+		"EnableIPv6":               {fmt.Sprint(n.EnableIPv6), "false"},
+		"Options." + noHostAddress: {n.Options[noHostAddress], "true"},
+	} {
+		if actual, expected := values[0], values[1]; actual != expected {
+			spec.Unmanaged[setting] = actual
+		}
+	}
+	return &sandbox.Object{Address: schema.Address(n.Labels[labelAddress]), ID: n.ID, Name: n.Name, Spec: schema.Spec{Network: spec}, State: "present"}
+}
+
+// Host implements sandbox.Observer.
+func (e *Engine) Host() sandbox.Host {
+	socket, local := strings.CutPrefix(e.host, "unix://")
+	if !local {
+		return sandbox.Host{}
+	}
+	return sandbox.Host{Shared: true, Sockets: []string{socket}}
+}
+
+// Fixed implements sandbox.Observer.
+func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) []string {
+	if want.Sandbox == nil {
+		return nil
+	}
+	// A container cannot gain its first network, or lose the one that it was created with.
+	first, online := e.firstNetworks.Load(object.ID)
+	keepsFirst := slices.ContainsFunc(want.Sandbox.Network.Join, func(join string) bool { return schema.Address(join).ObjectName(e.project) == first })
+	if online && !keepsFirst || !online && len(want.Sandbox.Network.Join) > 0 {
+		return []string{"network.join"}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/volume"
+
+	"github.com/sandform/sandform/sandbox/helper/wire"
+)
+
+// Sweep implements sandbox.Mutator.
+func (e *Engine) Sweep(ctx context.Context) error {
+	containers, err := e.client.ContainerList(ctx, container.ListOptions{All: true, Filters: e.ours()})
+	if err != nil {
+		return err
+	}
+	linked, sandboxes := map[string]bool{}, 0
+	for _, c := range containers {
+		if e.roleOf(nameOf(c), c.Labels) == roleResource {
+			sandboxes++
+			if slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Destination == wire.LinkDir }) {
+				linked[c.Labels[labelAddress]] = true
+			}
+		}
+	}
+	for _, c := range containers {
+		if r := e.roleOf(nameOf(c), c.Labels); r == roleSeed && c.State == container.StateCreated || r == roleGateway && !linked[c.Labels[labelAddress]] {
+			err = errors.Join(err, e.removeContainer(ctx, c.ID))
+		}
+	}
+	if len(linked) == 0 {
+		err = errors.Join(err, e.sweepNetworks(ctx))
+	}
+	helpers, volumesErr := e.sweepVolumes(ctx)
+	if helpers > 0 || sandboxes == 0 {
+		e.installed = nil
+		err = errors.Join(err, e.sweepHelperImages(ctx))
+	}
+	return errors.Join(err, volumesErr)
+}
+
+func (e *Engine) sweepNetworks(ctx context.Context) error {
+	networks, err := e.client.NetworkList(ctx, network.ListOptions{Filters: e.ours(withRole(rolePublish))})
+	for _, n := range networks {
+		if e.roleOf(n.Name, n.Labels) == rolePublish {
+			err = errors.Join(err, e.removeNetwork(ctx, n.ID))
+		}
+	}
+	return err
+}
+
+// sweepVolumes also says how many of those that it removed held a helper.
+func (e *Engine) sweepVolumes(ctx context.Context) (helpers int, err error) {
+	unused, err := e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours(filters.Arg("dangling", "true"))})
+	for _, v := range unused.Volumes {
+		r := e.roleOf(v.Name, v.Labels)
+		if r == roleHelper {
+			helpers++
+		}
+		if r == roleHelper || r == roleSecrets || r == roleLink {
+			err = errors.Join(err, e.removeVolume(ctx, v.Name))
+		}
+	}
+	return helpers, err
+}
+
+func (e *Engine) sweepHelperImages(ctx context.Context) error {
+	found, err := e.client.ImageList(ctx, image.ListOptions{Filters: filters.NewArgs(filters.Arg("reference", e.helperRepository()))})
+	for _, summary := range found {
+		// The engine refuses while a gateway uses it, and any other is quick to make again.
+		if _, removal := e.client.ImageRemove(ctx, summary.ID, image.RemoveOptions{}); !cerrdefs.IsConflict(removal) {
+			err = errors.Join(err, unlessGone(removal))
+		}
+	}
+	return err
+}

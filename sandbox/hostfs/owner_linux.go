@@ -1,0 +1,14 @@
+package hostfs
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+func ownerOf(info fs.FileInfo) (uid, gid int, known bool) {
+	if info == nil {
+		return 0, 0, false
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid), int(stat.Gid), true
+}

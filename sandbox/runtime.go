@@ -1,0 +1,135 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+
+	"github.com/sandform/sandform/audit"
+	"github.com/sandform/sandform/images"
+	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state"
+)
+
+// Runtime is one project's objects at one site.
+type Runtime interface {
+	Observer
+	Mutator
+	Access
+	state.Locker
+	io.Closer
+	// Diagnose says what the site can enforce.
+	Diagnose(ctx context.Context) []Diagnosis
+}
+
+// Observer is all that planning is given. None of it changes anything.
+type Observer interface {
+	images.Reader
+	audit.Inspector
+	state.Source
+	// Observe returns everything that carries the project's labels.
+	Observe(ctx context.Context) (*Inventory, error)
+	// Fixed lists the fields that are declared in-place but that this object cannot change to want's.
+	Fixed(object *Object, want schema.Spec) []string
+	// Check objects to what the site could not enforce or create. leaving says
+	// whether a sandbox will have given up its ports by then.
+	Check(ctx context.Context, proposals []Proposal, leaving func(schema.Address) bool) ([]Objection, error)
+	Host() Host
+}
+
+// Mutator changes objects. The caller holds the site's lock.
+type Mutator interface {
+	images.Writer
+	state.Sink
+	// Create makes a volume or a network, or makes and starts a sandbox. On failure it leaves no object.
+	Create(ctx context.Context, request Request) (*Object, error)
+	// Update changes the in-place fields, and gets a sandbox that is not ok running
+	// again, which it notes in object.Starting. A wanted status other than ok stops it.
+	Update(ctx context.Context, object *Object, request Request) error
+	// Settle waits until a sandbox is healthy, or has run for a moment if it has no
+	// health check, or has finished well. It returns the object as the runtime reports it.
+	Settle(ctx context.Context, object *Object) (*Object, error)
+	// SetAside stops a sandbox and frees its name, volumes and ports. Restore undoes that.
+	SetAside(ctx context.Context, object *Object) error
+	Restore(ctx context.Context, object *Object) error
+	Stop(ctx context.Context, object *Object) error
+	// Remove stops and deletes an object. One that is already gone is no error.
+	Remove(ctx context.Context, object *Object) error
+	// Sweep deletes the runtime's own supporting objects that nothing uses.
+	Sweep(ctx context.Context) error
+}
+
+// Inventory is what carries a project's labels at a site.
+type Inventory struct {
+	// Objects may hold several for one address.
+	Objects []*Object
+	// Strays are those that the runtime already knows are not the project's.
+	Strays []Stray
+	// Holds is set if there is anything at all, the runtime's own supporting objects included.
+	Holds bool
+}
+
+// Object is a sandbox, a volume or a network as it really is.
+type Object struct {
+	Address schema.Address
+	ID      string
+	Name    string
+	Spec    schema.Spec
+	// State is for people: "running", "healthy", "done", "paused".
+	State string
+
+	Running    bool // paused counts
+	Starting   bool // it has just started, or its health is not known yet
+	Aside      bool // it has the name that SetAside gives
+	Unfinished bool // Create was cut short
+	// Anchors are those of the checkout that made it, if it mounts host paths.
+	Anchors schema.Anchors
+}
+
+// Stray is something that the project did not make but that poses as its own, or sits on its network.
+type Stray struct {
+	Type   string `json:"type"` // the runtime's word, such as "container"
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+// Proposal is an object that a plan would create or change.
+type Proposal struct {
+	Address schema.Address
+	Spec    schema.Spec
+	New     bool // no object of the project's has its name yet
+}
+
+// Objection is a reason why a proposal cannot be carried out.
+type Objection struct {
+	Address schema.Address
+	Field   string
+	Reason  string // one sentence that says what to do
+}
+
+// Request is an object to create, or to update to.
+type Request struct {
+	Address schema.Address
+	Spec    schema.Spec
+	Anchors schema.Anchors
+	Secrets map[string][]byte // by name
+	Passed  []string          // NAME=VALUE for pass_env
+	Seccomp []byte            // the profile, if the sandbox has its own
+}
+
+// Host describes the machine that a site's sandboxes run on.
+type Host struct {
+	// Shared is set when its paths are this machine's.
+	Shared bool
+	// Sockets lists the paths through which the runtime is controlled.
+	Sockets []string
+}
+
+// Diagnosis is one line of sandform doctor.
+type Diagnosis struct {
+	Subject string `json:"subject"`
+	Finding string `json:"finding"`
+	OK      bool   `json:"ok"`
+}
+
+// PosesAsOurs is the reason of a stray that has the project's labels.
+const PosesAsOurs = "has the project's labels, but the project did not make it"

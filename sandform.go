@@ -1,0 +1,62 @@
+// Package sandform keeps sandboxes as code. It is the Go form of the sandform
+// command, and the only package that names the runtimes.
+//
+// Plan compares a configuration with what really exists, and judges the result
+// by its policies. Apply carries that out. Open reaches what has been applied.
+package sandform
+
+import (
+	"cmp"
+	"encoding/json"
+	"path/filepath"
+
+	"github.com/sandform/sandform/internal/userdir"
+	"github.com/sandform/sandform/policy"
+	"github.com/sandform/sandform/schema"
+)
+
+// Source says where a configuration is, and what its variables are.
+type Source struct {
+	// Dir is the folder to use, or to search from if it has no configuration. Default: a search from the working directory.
+	Dir string
+	// File, if set, is the whole configuration.
+	File     string
+	Vars     []string // NAME=VALUE
+	VarFiles []string // relative to Dir
+	// Ask, if set, supplies a variable that has no value.
+	Ask func(name, description string) (string, error)
+
+	saved map[string]json.RawMessage
+}
+
+// Find returns the configuration's folder and files.
+func (s Source) Find() (schema.Location, error) {
+	return schema.Find(cmp.Or(s.Dir, "."), s.Dir != "", s.File)
+}
+
+func (s Source) load(options schema.Options) (*schema.Config, error) {
+	location, err := s.Find()
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range s.VarFiles {
+		if !filepath.IsAbs(file) {
+			if file, err = filepath.Abs(filepath.Join(s.Dir, file)); err != nil {
+				return nil, err
+			}
+		}
+		options.VarFiles = append(options.VarFiles, file)
+	}
+	if !options.AllowUnset {
+		options.Ask = s.Ask
+	}
+	options.Vars, options.Saved = s.Vars, s.saved
+	options.Runtimes, options.Builtins = Runtimes(), policy.Builtins()
+	options.PolicyDirs = []string{userdir.MachineConfig, userdir.Config()}
+	return schema.Load(location, options)
+}
+
+// Validate checks a configuration without any runtime. What depends on a variable with no value is not checked.
+func Validate(source Source) (*schema.Config, error) {
+	return source.load(schema.Options{AllowUnset: true})
+}

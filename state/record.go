@@ -1,0 +1,172 @@
+// Package state holds the record of what was applied at a site, its history,
+// and the contract of the site's lock. It imports schema and no runtime.
+package state
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"time"
+
+	"github.com/sandform/sandform/schema"
+)
+
+// Version is the format of the records that this build writes.
+const Version = 1
+
+// Record is what the last apply left at one site.
+type Record struct {
+	Version int `json:"version"`
+	// Serial counts the records written at the site. It is 0 where there is none.
+	Serial int `json:"serial"`
+	// Sites names all of the project's sites, so that dropping one orphans nothing.
+	Sites     []string                  `json:"sites,omitempty"`
+	Resources map[schema.Address]*Entry `json:"resources,omitempty"`
+	Outputs   map[string]Output         `json:"outputs,omitempty"`
+	// PreviousImages lists the built images of the record before this one.
+	PreviousImages []string `json:"previous_images,omitempty"`
+	History        []Event  `json:"history,omitempty"`
+}
+
+// Entry is one resource as it was applied.
+type Entry struct {
+	Spec      schema.Spec      `json:"spec"`
+	ID        string           `json:"id,omitempty"`
+	DependsOn []schema.Address `json:"depends_on,omitempty"`
+	Image     *Image           `json:"image,omitempty"`
+	// StoppedFor holds what on_drift = "stop" stopped the sandbox for.
+	StoppedFor []Finding `json:"stopped_for,omitempty"`
+}
+
+// Image is how the site's store knows an image.
+type Image struct {
+	Ref    string              `json:"ref"`
+	Built  bool                `json:"built,omitempty"`
+	Config *schema.ImageConfig `json:"config,omitempty"`
+}
+
+// Finding is one departure from a baseline.
+type Finding struct {
+	Change string `json:"change"`
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Output is an applied output. A sensitive one has no value here.
+type Output struct {
+	Value     json.RawMessage `json:"value,omitempty"`
+	Sensitive bool            `json:"sensitive,omitempty"`
+}
+
+// Event is one apply that changed the record.
+type Event struct {
+	Serial  int       `json:"serial"`
+	Time    time.Time `json:"time"`
+	Who     string    `json:"who"`
+	Summary string    `json:"summary"`
+	// Changes holds the first few, each as a verb and an address.
+	Changes []string `json:"changes,omitempty"`
+	Failed  bool     `json:"failed,omitempty"`
+}
+
+// How much history a record carries, since every plan reads it.
+const (
+	keptEvents      = 100
+	changesPerEvent = 10
+)
+
+// Source reads a site's newest record.
+type Source interface {
+	// ReadRecord returns nil where there is none.
+	ReadRecord(ctx context.Context) ([]byte, error)
+}
+
+// Sink stores a site's records. The caller holds the site's lock.
+type Sink interface {
+	// WriteRecord adds a record, whole or not at all, and keeps the one before it.
+	WriteRecord(ctx context.Context, serial int, record []byte) error
+	DeleteRecords(ctx context.Context) error
+}
+
+// Read returns the site's record, which is empty where there is none.
+func Read(ctx context.Context, source Source) (*Record, error) {
+	packed, err := source.ReadRecord(ctx)
+	if err != nil || packed == nil {
+		return &Record{Version: Version}, err
+	}
+	return Decode(packed)
+}
+
+// Decode opens a stored record.
+func Decode(packed []byte) (*Record, error) {
+	const largest = 1 << 30
+	var text []byte
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err == nil {
+		text, err = io.ReadAll(io.LimitReader(reader, largest))
+	}
+	var record Record
+	if err == nil {
+		err = json.Unmarshal(text, &record)
+	}
+	if record.Version > Version {
+		return nil, fmt.Errorf("the project's record has format %d, and this Sandform reads up to %d; upgrade it", record.Version, Version)
+	}
+	for address, entry := range record.Resources {
+		if entry == nil || entry.Spec.Kind() != address.Kind() || address.Kind() == schema.KindImage && entry.Image == nil {
+			err = fmt.Errorf("its entry for %s is incomplete", address)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the project's record is damaged (%w); sandform doctor says where it is, and deleting it loses only history", err)
+	}
+	return &record, nil
+}
+
+// Write stores the record.
+func (r *Record) Write(ctx context.Context, sink Sink) error {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	if err := json.NewEncoder(writer).Encode(r); err != nil {
+		return err
+	}
+	if err := writer.Close(); err != nil {
+		return err
+	}
+	return sink.WriteRecord(ctx, r.Serial, packed.Bytes())
+}
+
+// Next returns the record that will follow r, for an apply to fill in.
+func (r *Record) Next() *Record {
+	next := *r
+	next.Version, next.Serial, next.PreviousImages = Version, r.Serial+1, r.BuiltImages()
+	next.Resources = make(map[schema.Address]*Entry, len(r.Resources))
+	maps.Copy(next.Resources, r.Resources)
+	return &next
+}
+
+// Log adds an event to the history, and drops the oldest.
+func (r *Record) Log(event Event) {
+	event.Serial = r.Serial
+	if more := len(event.Changes) - changesPerEvent; more > 0 {
+		event.Changes = append(event.Changes[:changesPerEvent:changesPerEvent], fmt.Sprintf("and %d more", more))
+	}
+	kept := r.History[max(len(r.History)+1-keptEvents, 0):]
+	r.History = append(kept[:len(kept):len(kept)], event)
+}
+
+// BuiltImages lists the images that the project built and the record uses.
+func (r *Record) BuiltImages() []string {
+	var refs []string
+	for _, entry := range r.Resources {
+		if entry.Image != nil && entry.Image.Built {
+			refs = append(refs, entry.Image.Ref)
+		}
+	}
+	return schema.SortSet(refs)
+}
