@@ -89,13 +89,10 @@ func compareFiles(approved []File, live Snapshot, found departures) {
 	for _, gap := range live.Uninspected {
 		unknown[string(gap.Name)] = true
 	}
-	for _, folder := range live.Stopped {
-		unknown[folder] = true
-	}
 	for name, wanted := range expected {
 		switch want := wanted[0]; {
-		case want.Volatile, covered(unknown, string(name)):
-		case want.Type == scan.Socket && live.Stopped != nil: // an archive cannot hold a socket
+		case want.Volatile, covered(unknown, string(name)), covered(live.Vanished, string(name)):
+		case want.Type == scan.Socket && live.Vanished != nil: // an archive cannot hold a socket
 		case want.Change == Added:
 			found.add(Departure{Removed, KindFile, string(name), ""}, "")
 		case want.Change == Removed:
@@ -106,11 +103,13 @@ func compareFiles(approved []File, live Snapshot, found departures) {
 	}
 }
 
+// covered returns what folders says of the nearest path at or above name.
 func covered(folders map[string]bool, name string) bool {
-	for !folders[name] && len(name) > 1 {
-		name = path.Dir(name)
+	for ; ; name = path.Dir(name) {
+		if answer, found := folders[name]; found || len(name) <= 1 {
+			return answer
+		}
 	}
-	return folders[name]
 }
 
 func summary(file File) string {

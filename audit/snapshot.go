@@ -28,8 +28,9 @@ type Snapshot struct {
 	Processes   []Process
 	Ports       []Port
 	Uninspected []Gap
-	// Stopped holds, for a sandbox that does not run, the folders that were in memory and went with it.
-	Stopped []string
+	// Vanished is nil while the sandbox runs. After that it says, for each
+	// mount point, whether its files were in memory and went with the sandbox.
+	Vanished map[string]bool
 }
 
 // Gap is what could not be inspected, and why.

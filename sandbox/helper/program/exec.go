@@ -16,6 +16,11 @@ import (
 var errTimeout = errors.New("out of time")
 
 func runExec(request wire.Exec) (int, error) {
+	if request.Workdir != "" {
+		if err := syscall.Chdir(request.Workdir); err != nil {
+			return 0, fmt.Errorf("%q cannot be the working directory: %w", request.Workdir, err)
+		}
+	}
 	if request.Rows > 0 {
 		setTerminalSize(request.Rows, request.Columns)
 	}

@@ -22,6 +22,7 @@ const (
 type Exec struct {
 	Token         string        // names this exec to SignalArgs and EndArgs
 	Timeout       time.Duration // 0 for none
+	Workdir       string        // "" for the sandbox's
 	Keep          []string      // variables that Environment must not replace
 	Rows, Columns int           // the terminal's size, which the engine sets too late for a quick command
 	Command       []string
@@ -32,6 +33,9 @@ func (e Exec) Args() []string {
 	args := []string{Program, "exec", e.Token}
 	if e.Timeout > 0 {
 		args = append(args, "-timeout="+e.Timeout.String())
+	}
+	if e.Workdir != "" {
+		args = append(args, "-workdir="+e.Workdir)
 	}
 	if e.Rows > 0 && e.Columns > 0 {
 		args = append(args, fmt.Sprintf("-size=%dx%d", e.Rows, e.Columns))
@@ -54,6 +58,8 @@ func ParseExec(args []string) (parsed Exec, ok bool) {
 		switch name, value, _ := strings.Cut(arg, "="); name {
 		case "-timeout":
 			parsed.Timeout, err = time.ParseDuration(value)
+		case "-workdir":
+			parsed.Workdir = value
 		case "-size":
 			_, err = fmt.Sscanf(value, "%dx%d", &parsed.Rows, &parsed.Columns)
 		case "-keep":
