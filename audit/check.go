@@ -29,7 +29,9 @@ const (
 // Check returns how a sandbox departs from its baseline. A clean sandbox costs one
 // capture. Otherwise Check looks again, and reports only the paths, processes and
 // sockets that depart every time. It fails only when ctx ends.
-func Check(ctx context.Context, in Inspector, id string, address schema.Address, sandbox *schema.Sandbox, b *Baseline) ([]Departure, error) {
+func Check(
+	ctx context.Context, in Inspector, id string, address schema.Address, sandbox *schema.Sandbox, b *Baseline,
+) ([]Departure, error) {
 	approved := b.approved(address)
 	ignored := scan.Ignores(IgnorePatterns(sandbox))
 	approved.Files = without(approved.Files, func(file File) bool { return ignored.Match(string(file.Path)) })
@@ -113,7 +115,9 @@ func (d departures) sorted() []Departure {
 }
 
 // Gate is Check for a sandbox that has just started, and may not have written its files yet.
-func Gate(ctx context.Context, in Inspector, id string, address schema.Address, sandbox *schema.Sandbox, b *Baseline) ([]Departure, error) {
+func Gate(
+	ctx context.Context, in Inspector, id string, address schema.Address, sandbox *schema.Sandbox, b *Baseline,
+) ([]Departure, error) {
 	start := time.Now()
 	if err := pause(ctx, headStart); err != nil {
 		return nil, err

@@ -36,6 +36,11 @@ type Snapshot struct {
 // Gap is what could not be inspected, and why.
 type Gap = scan.Gap
 
+// FileGap says that a path, and all under it, could not be inspected.
+func FileGap(path, reason string) Gap {
+	return Gap{Kind: KindFile, Name: scan.Text(path), Reason: reason}
+}
+
 // How a file differs from its image, or a sandbox from its baseline.
 const (
 	Added       = "added"
@@ -141,7 +146,9 @@ func look(ctx context.Context, in Inspector, id string, sandbox *schema.Sandbox)
 	}
 	ignored := scan.Ignores(IgnorePatterns(sandbox))
 	snapshot.Files = without(snapshot.Files, func(file File) bool { return ignored.Match(string(file.Path)) })
-	snapshot.Uninspected = without(snapshot.Uninspected, func(gap Gap) bool { return gap.Kind == KindFile && ignored.Match(string(gap.Name)) })
+	snapshot.Uninspected = without(snapshot.Uninspected, func(gap Gap) bool {
+		return gap.Kind == KindFile && ignored.Match(string(gap.Name))
+	})
 	snapshot.Processes = without(snapshot.Processes, func(process Process) bool {
 		return slices.ContainsFunc(sandbox.Audit.AllowProcesses, func(pattern schema.Pattern) bool {
 			return doublestar.MatchUnvalidated(string(pattern), string(process.Name)) ||

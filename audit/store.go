@@ -57,7 +57,7 @@ func (b *Baseline) Save(dir string, address schema.Address) error {
 	}
 	path, text := Path(dir, address), block("{", members, "}")+"\n"
 	if len(text) > textfile.MaxSize {
-		return fmt.Errorf("%s would be larger than the limit of %d MiB; ignore the folders that hold most files", path, textfile.MaxSize>>20)
+		return fmt.Errorf("%s would be over the limit of %d MiB; ignore the folders that hold most files", path, textfile.MaxSize>>20)
 	}
 	return atomicfile.Write(path, []byte(text), 0o644)
 }

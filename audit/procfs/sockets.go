@@ -23,7 +23,12 @@ type Listener struct {
 // Listeners returns those of a process's network namespace.
 func Listeners(proc *os.Root, pid int) ([]Listener, error) {
 	var all []Listener
+	unused := unusedProtocols(proc, pid)
 	for _, table := range []string{"tcp", "udp", "tcp6", "udp6"} {
+		// To list even no sockets, the kernel walks a table of the whole machine's, which takes milliseconds.
+		if unused[table] {
+			continue
+		}
 		found, err := listenersIn(proc, strconv.Itoa(pid)+"/net/"+table, table[:3])
 		if withoutIPv6 := strings.HasSuffix(table, "6") && errors.Is(err, fs.ErrNotExist); err != nil && !withoutIPv6 {
 			return nil, err
@@ -31,6 +36,19 @@ func Listeners(proc *os.Root, pid int) ([]Listener, error) {
 		all = append(all, found...)
 	}
 	return all, nil
+}
+
+// unusedProtocols returns the tables for which the kernel counts no socket.
+func unusedProtocols(proc *os.Root, pid int) map[string]bool {
+	tables := map[string]string{"TCP": "tcp", "UDP": "udp", "TCPv6": "tcp6", "UDPv6": "udp6"}
+	counts, _ := read(proc, pid, "net/protocols") // without them, every table is read
+	unused := map[string]bool{}
+	for line := range strings.Lines(counts) {
+		if fields := strings.Fields(line); len(fields) > 2 && fields[2] == "0" {
+			unused[tables[fields[0]]] = true
+		}
+	}
+	return unused
 }
 
 func listenersIn(proc *os.Root, name, protocol string) ([]Listener, error) {

@@ -31,15 +31,19 @@ func (v *View) Snapshot(report scan.Report) (snapshot audit.Snapshot, unread []s
 	snapshot.Uninspected = append(append(snapshot.Uninspected, v.Refused...), report.Gaps...)
 	snapshot.Files, unread = v.diff(report)
 	for _, name := range unread {
-		snapshot.Uninspected = append(snapshot.Uninspected, audit.Gap{Kind: audit.KindFile, Name: scan.Text(name), Reason: "it keeps moving"})
+		snapshot.Uninspected = append(snapshot.Uninspected, audit.FileGap(name, "it keeps moving"))
 	}
 	for _, process := range report.Processes {
 		identity := strconv.Itoa(process.PID) + "@" + strconv.FormatUint(process.Started, 10)
-		snapshot.Processes = append(snapshot.Processes, audit.Process{Name: process.Name, Path: process.Path, UID: process.UID, Identity: identity})
+		snapshot.Processes = append(snapshot.Processes, audit.Process{
+			Name: process.Name, Path: process.Path, UID: process.UID, Identity: identity,
+		})
 	}
 	for _, port := range report.Ports {
 		identity := strconv.FormatUint(port.Inode, 10)
-		snapshot.Ports = append(snapshot.Ports, audit.Port{Protocol: port.Protocol, Number: port.Number, Address: port.Address, Identity: identity})
+		snapshot.Ports = append(snapshot.Ports, audit.Port{
+			Protocol: port.Protocol, Number: port.Number, Address: port.Address, Identity: identity,
+		})
 	}
 	return snapshot, unread
 }

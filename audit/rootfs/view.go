@@ -74,7 +74,7 @@ func NewView(image *Index, container Container, sandbox *schema.Sandbox) *View {
 func (v *View) watch(top string) {
 	switch mount := v.mountOf(top); {
 	case v.mounts[mount] == private:
-		v.Refused = append(v.Refused, audit.Gap{Kind: audit.KindFile, Name: scan.Text(top), Reason: "nothing in " + mount + " can be watched"})
+		v.Refused = append(v.Refused, audit.FileGap(top, "nothing in "+mount+" can be watched"))
 	case mount != "/" && mount != "/dev": // those are always covered
 		v.Whole = append(v.Whole, top)
 	}

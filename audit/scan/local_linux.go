@@ -45,7 +45,8 @@ func openContainer(pid int, id string) (*os.Root, bool) {
 	}
 	groups, _ := os.ReadFile(entry + "/cgroup")
 	// Under gVisor or Kata the process is not the helper; in another user namespace the owners would be shifted.
-	if !strings.Contains(string(groups), id) || link(entry+"/exe") != wire.Program || link(entry+"/ns/user") != link("/proc/self/ns/user") {
+	if !strings.Contains(string(groups), id) || link(entry+"/exe") != wire.Program ||
+		link(entry+"/ns/user") != link("/proc/self/ns/user") {
 		return nil, false
 	}
 	root, err := os.OpenRoot(entry + "/root")

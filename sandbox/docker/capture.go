@@ -96,13 +96,9 @@ func (e *Engine) scanContainer(ctx context.Context, c *container.InspectResponse
 	}
 	// Processes and ports come before files, so a scan that got as far as those still has them.
 	if err != nil && ctx.Err() == nil && len(report.Entries) > 0 {
-		report.Gaps, err = append(report.Gaps, fileGap("/", err)), nil
+		report.Gaps, err = append(report.Gaps, audit.FileGap("/", err.Error())), nil
 	}
 	return report, err
-}
-
-func fileGap(name string, err error) audit.Gap {
-	return audit.Gap{Kind: audit.KindFile, Name: scan.Text(name), Reason: err.Error()}
 }
 
 // captureArchives reads a container in which nothing can run. The engine shows its root and its volumes, but no tmpfs.
@@ -121,7 +117,7 @@ func (e *Engine) captureArchives(ctx context.Context, c *container.InspectRespon
 		if ctx.Err() != nil {
 			return audit.Snapshot{}, context.Cause(ctx)
 		} else if err != nil {
-			report.Gaps = append(report.Gaps, fileGap(top, err))
+			report.Gaps = append(report.Gaps, audit.FileGap(top, err.Error()))
 		}
 	}
 	if c.State.Paused {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -219,7 +220,8 @@ func (s *execSession) relayControls(ctx context.Context, token string, command s
 			if !open {
 				sizes = nil
 			} else {
-				_ = s.engine.client.ContainerExecResize(ctx, s.id, container.ResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
+				options := container.ResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
+				_ = s.engine.client.ContainerExecResize(ctx, s.id, options)
 			}
 		}
 	}
@@ -296,7 +298,7 @@ type markFilter struct {
 func (f *markFilter) Write(p []byte) (int, error) {
 	data := append(bytes.Clone(f.held), p...)
 	if before, after, found := bytes.Cut(data, f.mark); found {
-		f.found, data = true, append(before, after...)
+		f.found, data = true, slices.Concat(before, after)
 	}
 	f.held = nil
 	if start := bytes.LastIndexByte(data, f.mark[0]); start >= 0 && bytes.HasPrefix(f.mark, data[start:]) {

@@ -14,7 +14,9 @@ import (
 
 // Logs writes what a sandbox has printed, whether or not it still runs.
 func (e *Engine) Logs(ctx context.Context, id string, request sandbox.LogRequest) error {
-	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Follow: request.Follow, Timestamps: request.Timestamps, Tail: "all"}
+	options := container.LogsOptions{
+		ShowStdout: true, ShowStderr: true, Follow: request.Follow, Timestamps: request.Timestamps, Tail: "all",
+	}
 	if request.Tail >= 0 {
 		options.Tail = strconv.Itoa(request.Tail)
 	}

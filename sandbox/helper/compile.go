@@ -20,8 +20,8 @@ const moduleFile = "module github.com/sandform/sandform\n\ngo 1.26.0\n"
 func (p *Program) compile(ctx context.Context, arch string) ([]byte, error) {
 	goCommand, err := exec.LookPath("go")
 	if err != nil {
-		return nil, fmt.Errorf("this build of Sandform compiles its helper for linux/%s on first use, and there is no go command in PATH; "+
-			"install Go, or use a binary made by scripts/build", arch)
+		return nil, fmt.Errorf("this build of Sandform compiles its helper for linux/%s on first use, "+
+			"and there is no go command in PATH; install Go, or use a binary made by scripts/build", arch)
 	}
 	dir, err := os.MkdirTemp("", "sandform-helper-")
 	if err != nil {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -120,7 +121,8 @@ func (t *tree) fill(archive *tar.Reader) error {
 
 func (t *tree) add(header *tar.Header, content io.Reader) error {
 	name := header.Name
-	if base := path.Base(name); name != path.Clean(name) || !filepath.IsLocal(name) || filepath.Base(name) != base || !t.folders[path.Dir(name)] {
+	plain := name == path.Clean(name) && filepath.IsLocal(name) && filepath.Base(name) == path.Base(name)
+	if !plain || !t.folders[path.Dir(name)] {
 		return fmt.Errorf("the archive holds %q, which is not in a folder of the copy", name)
 	}
 	switch header.Typeflag {
@@ -137,7 +139,7 @@ func (t *tree) add(header *tar.Header, content io.Reader) error {
 	return nil
 }
 
-func (t *tree) finish() error {
+func (t *tree) makeLinks() (err error) {
 	const outside = "is a link that leads outside the copy"
 	var made []string
 	for _, each := range t.links {
@@ -145,22 +147,30 @@ func (t *tree) finish() error {
 			t.leaveOut(each.name, outside)
 			continue
 		}
-		if err := makeRoom(t.root, each.name); err != nil {
-			return err
+		if err = makeRoom(t.root, each.name); err == nil {
+			err = t.root.Symlink(filepath.FromSlash(each.target), each.name)
 		}
-		if err := t.root.Symlink(filepath.FromSlash(each.target), each.name); err != nil {
-			return err
+		if err != nil {
+			break // those made so far must still be checked
 		}
 		made = append(made, each.name)
 	}
+	if t.policy == AnyLinks {
+		return err
+	}
 	// A link can also leave through one that was in the destination before.
 	for _, name := range made {
-		if _, err := t.root.Stat(name); t.policy == InnerLinks && err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if _, escape := t.root.Stat(name); escape != nil && !errors.Is(escape, fs.ErrNotExist) {
 			t.leaveOut(name, outside)
-			if err := t.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
+			err = cmp.Or(err, t.root.Remove(name))
 		}
+	}
+	return err
+}
+
+func (t *tree) finish() error {
+	if err := t.makeLinks(); err != nil {
+		return err
 	}
 	switch t.leftOut {
 	case 0:

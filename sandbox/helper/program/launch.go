@@ -83,7 +83,7 @@ func hasTerminal() bool {
 
 func setTerminalSize(rows, columns int) {
 	size := [4]uint16{uint16(rows), uint16(columns)}
-	_, _, _ = syscall.Syscall(syscall.SYS_IOCTL, 0, syscall.TIOCSWINSZ, uintptr(unsafe.Pointer(&size))) // without a terminal there is no size
+	_, _, _ = syscall.Syscall(syscall.SYS_IOCTL, 0, syscall.TIOCSWINSZ, uintptr(unsafe.Pointer(&size)))
 }
 
 // exitCode spells a status as a shell does.

@@ -106,10 +106,11 @@ func runScan() error {
 	time.AfterFunc(scan.TimeLimit+time.Second, func() { os.Exit(wire.ExitTimeout) })
 	return buffered(func(out *bufio.Writer) error {
 		encoder := json.NewEncoder(out)
-		if err := scan.Run(context.Background(), root, request, func(found scan.Finding) error { return encoder.Encode(found) }); err != nil {
+		emit := func(found scan.Finding) error { return encoder.Encode(found) }
+		if err := scan.Run(context.Background(), root, request, emit); err != nil {
 			return err
 		}
-		return encoder.Encode(scan.Finding{End: true})
+		return emit(scan.Finding{End: true})
 	})
 }
 
