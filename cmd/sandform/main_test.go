@@ -1,0 +1,174 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/sandform/sandform/internal/enginetest"
+)
+
+// workshop holds the real binary, and the cache that it compiles its helper into.
+var workshop string
+
+func TestMain(m *testing.M) {
+	var err error
+	if workshop, err = os.MkdirTemp("", "sandform-test-"); err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(workshop)
+	if output, err := exec.Command("go", "build", "-o", filepath.Join(workshop, "bin", "sandform"), ".").CombinedOutput(); err != nil {
+		log.Panicf("%v\n%s", err, output)
+	}
+	m.Run()
+}
+
+func goEnv(name string) string {
+	value, _ := exec.Command("go", "env", name).Output()
+	return strings.TrimSpace(string(value))
+}
+
+// environment is what the binary runs with: nothing of the user's but the engine and the compiler.
+func environment(home, project string) []string {
+	return []string{
+		"PATH=" + filepath.Join(workshop, "bin") + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"HOME=" + home, "XDG_CACHE_HOME=" + filepath.Join(workshop, "cache"), "GOCACHE=" + goEnv("GOCACHE"),
+		"DOCKER_HOST=" + enginetest.Host(), "DOCKER_TLS_VERIFY=" + os.Getenv("DOCKER_TLS_VERIFY"), "DOCKER_CERT_PATH=" + os.Getenv("DOCKER_CERT_PATH"),
+		"PROJECT=" + project, "SF_VAR_project=" + project, "IMAGE=" + enginetest.Image, "SF_VAR_base=" + enginetest.Image,
+	}
+}
+
+// header is $WORK/project.sf.hcl, unless a script has a file called bare.
+const header = `variable "project" {}
+variable "base" {}
+project {
+  name    = var.project
+  runtime = %q
+}
+`
+
+// runScripts runs a folder of testdata/ against a runtime, or against none.
+func runScripts(t *testing.T, folder string, runtime *driver) {
+	repository, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	commands := scriptCommands(t)
+	name := "docker"
+	if runtime != nil {
+		runtime.require(t)
+		runtime.addCommands(commands)
+		name = runtime.name
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: filepath.Join(repository, "testdata", folder), Cmds: commands, RequireExplicitExec: true, RequireUniqueNames: true,
+		Condition: func(condition string) (bool, error) {
+			if condition != "root" {
+				return false, fmt.Errorf("unknown condition %q", condition)
+			}
+			return os.Getuid() == 0, nil
+		},
+		Setup: func(env *testscript.Env) error {
+			project := enginetest.Project(t)
+			env.Vars = append(env.Vars, environment(filepath.Join(env.WorkDir, ".home"), project)...)
+			env.Setenv("REPOSITORY", repository)
+			if runtime == nil {
+				env.Setenv("DOCKER_HOST", "unix://"+filepath.Join(env.WorkDir, "no-engine.sock"))
+			} else {
+				env.Defer(func() { runtime.cleanUp(project) })
+			}
+			if _, err := os.Stat(filepath.Join(env.WorkDir, "bare")); err == nil {
+				return nil
+			}
+			return os.WriteFile(filepath.Join(env.WorkDir, "project.sf.hcl"), fmt.Appendf(nil, header, name), 0o644)
+		},
+	})
+}
+
+func TestLanguage(t *testing.T) { runScripts(t, "language", nil) }
+func TestDocker(t *testing.T)   { runScripts(t, "docker", dockerDriver) }
+
+// TestConformance holds every runtime to the same ten promises.
+func TestConformance(t *testing.T) {
+	for _, runtime := range drivers {
+		t.Run(runtime.name, func(t *testing.T) { runScripts(t, "conformance", runtime) })
+	}
+}
+
+// TestExamples runs each folder of examples/ through its whole life.
+func TestExamples(t *testing.T) {
+	enginetest.Require(t)
+	folders, err := filepath.Glob("../../examples/*")
+	if err != nil || len(folders) == 0 {
+		t.Fatalf("no examples: %v", err)
+	}
+	for _, folder := range folders {
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			s := newSession(t)
+			s.env = append(s.env, "API_TOKEN=example")
+			if err := os.CopyFS(s.dir, os.DirFS(folder)); err != nil {
+				t.Fatal(err)
+			}
+			s.expect(0, "fmt", "-check")
+			s.expect(exitDiffers, "plan", "-detailed-exitcode")
+			if output := s.expect(0, "apply", "-auto-approve"); strings.Contains(output, "Wrote") {
+				t.Errorf("the example lacks a file that it should have:\n%s", output)
+			}
+			s.expect(0, "plan", "-detailed-exitcode")
+			s.expect(0, "drift")
+			s.expect(0, "destroy", "-auto-approve", "-destroy-data")
+			if left := dockerDriver.objects(s.project); len(left) > 0 {
+				t.Errorf("destroy left %q", left)
+			}
+		})
+	}
+}
+
+// session runs the binary on one project, for tests that a script cannot express.
+type session struct {
+	t            *testing.T
+	dir, project string
+	env          []string
+}
+
+func newSession(t *testing.T) *session {
+	s := &session{t: t, dir: t.TempDir(), project: enginetest.Project(t)}
+	s.env = environment(t.TempDir(), s.project)
+	t.Cleanup(func() { dockerDriver.cleanUp(s.project) })
+	return s
+}
+
+func (s *session) configure(config string) {
+	if err := os.WriteFile(filepath.Join(s.dir, "main.sf.hcl"), []byte(fmt.Sprintf(header, "docker")+config), 0o644); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *session) command(args ...string) *exec.Cmd {
+	command := exec.Command(filepath.Join(workshop, "bin", "sandform"), args...)
+	command.Dir, command.Env = s.dir, s.env
+	return command
+}
+
+func (s *session) run(args ...string) (code int, output string) {
+	command := s.command(args...)
+	text, _ := command.CombinedOutput()
+	return command.ProcessState.ExitCode(), string(text)
+}
+
+func (s *session) expect(want int, args ...string) string {
+	s.t.Helper()
+	code, output := s.run(args...)
+	if code != want {
+		s.t.Fatalf("sandform %s exited with %d, not %d:\n%s", strings.Join(args, " "), code, want, output)
+	}
+	return output
+}
