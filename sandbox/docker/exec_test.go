@@ -256,11 +256,11 @@ func TestExecUnderALowPidsLimit(t *testing.T) {
 	t.Parallel()
 	b := startBox(t, "exec sleep 100", func(_ *container.Config, host *container.HostConfig) { host.PidsLimit = new(int64(16)) })
 	for range 5 {
-		if output, code, err := b.exec(t.Context(), "echo a | cat", sandbox.Command{Timeout: time.Minute}); code != 0 || err != nil {
+		if output, code, err := b.exec(t.Context(), "exec true", sandbox.Command{Timeout: time.Minute}); code != 0 || err != nil {
 			t.Fatalf("exit %d, %v, %q", code, err, output)
 		}
 	}
-	output, _, err := b.exec(t.Context(), "sleep 100", sandbox.Command{Timeout: 100 * time.Millisecond})
+	output, _, err := b.exec(t.Context(), "exec sleep 100", sandbox.Command{Timeout: 100 * time.Millisecond})
 	if !errors.Is(err, sandbox.ErrTimeout) {
 		t.Errorf("%v, %q", err, output)
 	}

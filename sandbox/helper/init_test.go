@@ -94,6 +94,7 @@ func TestInitThatWasStoppedNeverExitsWithZero(t *testing.T) {
 		{wire.Init{}, "TERM", "143"},
 		{wire.Init{Command: script("trap 'exit 0' TERM" + loop)}, "TERM", "143"},
 		{wire.Init{Command: script("trap 'exit 0' QUIT" + loop), StopSignal: "SIGQUIT"}, "QUIT", "131"},
+		{wire.Init{Command: script("trap 'exit 0' 37" + loop), StopSignal: "SIGRTMIN+3"}, "37", "165"},
 		{wire.Init{Command: script("trap 'exit 0' USR1" + loop)}, "USR1", "0"},
 	} {
 		name := start(t, test.init.Args(), "--network=none")

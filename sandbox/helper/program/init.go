@@ -19,7 +19,8 @@ func runInit(request wire.Init) (int, error) {
 		threads++ // to wait in the poller
 	}
 	received, exited := make(chan os.Signal, 32), make(chan os.Signal, 1)
-	signal.Notify(received, catchable()...)
+	stopSignal := signalNamed(request.StopSignal)
+	signal.Notify(received, append(catchable(), stopSignal)...)
 	signal.Notify(exited, syscall.SIGCHLD)
 	if err := reserveThreads(threads); err != nil {
 		return 0, err
@@ -39,7 +40,7 @@ func runInit(request wire.Init) (int, error) {
 			return 0, err
 		}
 	}
-	return attend(child, signalNamed(request.StopSignal), received, exited), nil
+	return attend(child, stopSignal, received, exited), nil
 }
 
 // attend passes signals on and reaps orphans until child ends, or with no child until it is stopped.

@@ -13,9 +13,10 @@ import (
 const firstRealTime, lastRealTime = 34, 64
 
 // catchable lists the signals that are meant for the command. Go uses SIGURG for itself.
+// The real-time ones are left out: each takes a hand-over between threads to set up, which can leave one more.
 func catchable() []os.Signal {
 	var signals []os.Signal
-	for number := syscall.Signal(1); number <= lastRealTime; number++ {
+	for number := syscall.Signal(1); number <= syscall.SIGSYS; number++ {
 		if !slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, syscall.SIGURG}, number) {
 			signals = append(signals, number)
 		}

@@ -25,7 +25,8 @@ func reserveThreads(total int) error {
 		})
 		<-started
 	}
-	_ = syscall.Close(pipe[1])
+	// Every thread is busy now, so a call that could hand the processor over would make one too many.
+	_, _, _ = syscall.RawSyscall(syscall.SYS_CLOSE, uintptr(pipe[1]), 0, 0)
 	blocked.Wait()
 	return syscall.Close(pipe[0])
 }
