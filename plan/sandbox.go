@@ -142,17 +142,8 @@ func (p *planner) chooseUser(ctx context.Context, c *Change, image schema.ImageC
 	if !own {
 		s.User = schema.User(image.User)
 	}
-	if _, _, numeric := s.User.IDs(); s.User != "" && !numeric {
-		if s.ImageID == "" {
-			c.Unknown = append(c.Unknown, "user")
-			return false, nil
-		}
-		named := s.User
-		if s.User, err = images.LookupUser(ctx, c.Site.Observer, s.ImageID, named); err != nil {
-			p.refuse(c, "user", "", "%s", schema.Sentence(err))
-			s.User, c.Unknown = named, append(c.Unknown, "user")
-			return false, context.Cause(ctx)
-		}
+	if _, _, numeric := s.User.IDs(); s.User != "" && !numeric && !p.lookUpUser(ctx, c) {
+		return false, context.Cause(ctx)
 	}
 	if !own && (s.User == "" || s.User.IsRoot()) {
 		owner, _ := layout.Owner()
@@ -161,6 +152,26 @@ func (p *planner) chooseUser(ctx context.Context, c *Change, image schema.ImageC
 	uid, gid, _ := s.User.IDs()
 	s.User = schema.UserOf(uid, gid)
 	return ownerRuns, nil
+}
+
+// lookUpUser turns the user's name into numbers. Until the image is there, the one that the sandbox has now stands in.
+func (p *planner) lookUpUser(ctx context.Context, c *Change) (found bool) {
+	s := c.Desired.Sandbox
+	image := s.ImageID
+	if image == "" {
+		if c.Unknown = append(c.Unknown, "user"); c.Object == nil {
+			return false
+		}
+		image = c.Object.Spec.Sandbox.ImageID
+	}
+	user, err := images.LookupUser(ctx, c.Site.Observer, image, s.User)
+	if err == nil {
+		s.User = user
+	} else if s.ImageID != "" {
+		p.refuse(c, "user", "", "%s", schema.Sentence(err))
+		c.Unknown = append(c.Unknown, "user")
+	}
+	return err == nil
 }
 
 // implyVolumes plans a volume for each one that the image declares and that nothing is mounted over.

@@ -67,7 +67,7 @@ func (e *Engine) rejoin(ctx context.Context, object *sandbox.Object, want []stri
 		if address := schema.Address(name); address.Kind() == schema.KindNetwork && address.Name() != "" {
 			name = address.ObjectName(e.project)
 		}
-		if err := unlessGone(e.client.NetworkDisconnect(ctx, name, object.ID, true)); err != nil {
+		if err := unlessGone(e.client.NetworkDisconnect(ctx, name, object.ID, true)); err != nil && !strings.Contains(err.Error(), "is not connected") {
 			return err
 		}
 	}
@@ -86,7 +86,16 @@ func (e *Engine) Stop(ctx context.Context, object *sandbox.Object) error {
 	if object.Spec.Sandbox.Status == container.StatePaused {
 		_ = e.client.ContainerUnpause(ctx, object.ID) // so that it hears the signal; it is killed if it does not
 	}
+	e.unplug(ctx, object)
 	return e.client.ContainerStop(ctx, object.ID, container.StopOptions{})
+}
+
+// unplug disconnects what was connected by hand to a container made with no
+// network. Once that has stopped, the engine would keep the endpoint for ever.
+func (e *Engine) unplug(ctx context.Context, object *sandbox.Object) {
+	if first, observed := e.firstNetworks.Load(object.ID); observed && first == "" {
+		_ = e.rejoin(ctx, object, nil) // it must stop whether or not this works
+	}
 }
 
 // SetAside implements sandbox.Mutator.
@@ -129,14 +138,12 @@ func (e *Engine) Remove(ctx context.Context, object *sandbox.Object) error {
 	case schema.KindNetwork:
 		return e.removeNetwork(ctx, object.ID)
 	}
-	if object.Running && object.Spec.Sandbox.StopTimeout > 0 {
+	if object.Running && object.Spec.Sandbox.StopTimeout == 0 {
+		e.unplug(ctx, object) // the removal kills it
+	} else if object.Running {
 		if err := unlessGone(e.Stop(ctx, object)); err != nil {
 			return err
 		}
-	}
-	if _, online := e.firstNetworks.Load(object.ID); !online && object.State != "" {
-		// The endpoint of a network that was connected by hand would outlive the container.
-		_ = e.rejoin(ctx, object, nil)
 	}
 	if !object.Aside {
 		if err := e.closeGateway(ctx, object); err != nil {

@@ -51,17 +51,16 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	if err != nil {
 		return err
 	}
-	c := e.settingsOf(request.Address, s, o, request.Seccomp)
+	firstNetwork, endpoints := "", &network.NetworkingConfig{}
+	if len(s.Network.Join) > 0 {
+		firstNetwork = schema.Address(s.Network.Join[0]).ObjectName(e.project)
+		endpoints.EndpointsConfig = map[string]*network.EndpointSettings{firstNetwork: {Aliases: aliases(request.Address)}}
+	}
+	c := e.settingsOf(request.Address, s, firstNetwork, o, request.Seccomp)
 	c.Labels = e.labels(request.Address, roleResource)
 	c.Labels[labelOrigin] = o.label()
 	maps.Copy(c.Labels, s.Labels)
-	var first *network.NetworkingConfig
-	if !c.NetworkDisabled {
-		first = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{
-			string(c.Host.NetworkMode): {Aliases: aliases(request.Address)},
-		}}
-	}
-	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, first, nil, object.Name)
+	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, endpoints, nil, object.Name)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ type Engine struct {
 	installing sync.Mutex
 	installed  *installation
 	publishing sync.Mutex
-	// firstNetworks maps an observed container's ID to the network that it was created with, if any.
+	// firstNetworks maps an observed container's ID to the network that it was created with, or to "".
 	firstNetworks sync.Map
 }
 

@@ -199,10 +199,10 @@ func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) []string {
 		return nil
 	}
 	// A container cannot gain its first network, or lose the one that it was created with.
-	first, online := e.firstNetworks.Load(object.ID)
-	keepsFirst := slices.ContainsFunc(want.Sandbox.Network.Join, func(join string) bool { return schema.Address(join).ObjectName(e.project) == first })
-	if online && !keepsFirst || !online && len(want.Sandbox.Network.Join) > 0 {
-		return []string{"network.join"}
+	first, _ := e.firstNetworks.Load(object.ID)
+	isFirst := func(join string) bool { return schema.Address(join).ObjectName(e.project) == first }
+	if join := want.Sandbox.Network.Join; slices.ContainsFunc(join, isFirst) || first == "" && len(join) == 0 {
+		return nil
 	}
-	return nil
+	return []string{"network.join"}
 }

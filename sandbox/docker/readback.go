@@ -39,18 +39,13 @@ func (e *Engine) sandboxObject(c *container.InspectResponse, networks map[string
 		object.State = container.StateRunning // the engine's first check comes only after a whole interval
 	}
 
-	expected := e.settingsOf(address, s, o, seccomp)
-	if c.Config.NetworkDisabled { // a network connected by hand shows under join, and changes no setting
-		offline := *s
-		offline.Network.Join = nil
-		expected = e.settingsOf(address, &offline, o, seccomp)
-	} else if mode := c.HostConfig.NetworkMode; mode.IsUserDefined() && strings.HasPrefix(string(mode), e.project+"-") {
-		online := *s
-		online.Network.Join = []string{"network." + strings.TrimPrefix(string(mode), e.project+"-")}
-		expected = e.settingsOf(address, &online, o, seccomp)
-		e.firstNetworks.Store(c.ID, string(mode))
+	// Its settings name only the network that it was created with; join shows the others.
+	first := ""
+	if mode := string(c.HostConfig.NetworkMode); strings.HasPrefix(mode, e.project+"-") {
+		first = mode
 	}
-	s.Unmanaged = unmanaged(expected, settings{c.Config, c.HostConfig})
+	e.firstNetworks.Store(c.ID, first)
+	s.Unmanaged = unmanaged(e.settingsOf(address, s, first, o, seccomp), settings{c.Config, c.HostConfig})
 	return object, nil
 }
 

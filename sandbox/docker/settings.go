@@ -69,8 +69,8 @@ func confined() settings {
 	}}
 }
 
-// settingsOf maps a sandbox to a container. specOf is its inverse.
-func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, o origin, seccomp []byte) settings {
+// settingsOf maps a sandbox to a container that is created on firstNetwork, or on none. specOf is its inverse.
+func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetwork string, o origin, seccomp []byte) settings {
 	c := confined()
 	first := wire.Init{StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, Command: s.Entrypoint}
 	for _, mask := range s.Filesystem.Hidden {
@@ -92,8 +92,8 @@ func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, o origin,
 	}
 
 	// With no network at all, the engine skips half the work of starting a container.
-	if c.NetworkDisabled = len(s.Network.Join) == 0; !c.NetworkDisabled {
-		c.Host.NetworkMode = container.NetworkMode(schema.Address(s.Network.Join[0]).ObjectName(e.project))
+	if c.NetworkDisabled = firstNetwork == ""; !c.NetworkDisabled {
+		c.Host.NetworkMode = container.NetworkMode(firstNetwork)
 		c.Host.DNS = []string{noResolver}
 	}
 	c.Host.RestartPolicy = restartPolicy(s.Restart)
