@@ -8,6 +8,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "github.com/sandform/sandform/internal/seeded"
+
 	"github.com/sandform/sandform/audit/scan"
 	"github.com/sandform/sandform/schema"
 )

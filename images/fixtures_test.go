@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -36,14 +35,6 @@ import (
 )
 
 const busybox = enginetest.Image
-
-// TestMain fixes the seed of the property tests; -rapid.seed picks another.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
 
 func must[T any](value T, err error) T {
 	if err != nil {

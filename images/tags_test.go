@@ -8,6 +8,8 @@ import (
 	"github.com/distribution/reference"
 	"pgregory.net/rapid"
 
+	_ "github.com/sandform/sandform/internal/seeded"
+
 	"github.com/sandform/sandform/images"
 	"github.com/sandform/sandform/schema"
 )

@@ -46,7 +46,7 @@ func (r *review) complainOf(name string, nested fmt.Stringer, format string, arg
 // The least that a sandbox and its helper can start in.
 const (
 	leastMemory = 6 << 20
-	leastPids   = 16
+	leastPids   = 32
 )
 
 func madeOf(text, others string) bool {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
+
+	_ "github.com/sandform/sandform/internal/seeded"
 )
 
 func TestTextSurvivesJSON(t *testing.T) {

@@ -46,7 +46,9 @@ func scriptCommands(t *testing.T) map[string]scriptCommand {
 			}
 		},
 		// capture NAME sets a variable to the last stdout.
-		"capture": func(ts *testscript.TestScript, args []string) { ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout"))) },
+		"capture": func(ts *testscript.TestScript, args []string) {
+			ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+		},
 		// edit FILE OLD NEW replaces text that must be there.
 		"edit": func(ts *testscript.TestScript, args []string) { edit(ts, args[0], args[1], args[2]) },
 		// json PATH prints part of the file out.json. A step KEY=VALUE picks from a list.
@@ -128,7 +130,9 @@ func listen(ts *testscript.TestScript, variable string) net.Listener {
 	return listener
 }
 
-func holdOpen(ts *testscript.TestScript, listener net.Listener) { ts.Defer(func() { listener.Close() }) }
+func holdOpen(ts *testscript.TestScript, listener net.Listener) {
+	ts.Defer(func() { listener.Close() })
+}
 
 func get(ts *testscript.TestScript, args []string) {
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}

@@ -47,13 +47,19 @@ func (d *driver) addCommands(commands map[string]scriptCommand) {
 	add("objects", func(ts *testscript.TestScript, project string, _ []string) {
 		fmt.Fprint(ts.Stdout(), strings.Join(append(d.objects(project), ""), "\n"))
 	})
-	add("stored", func(ts *testscript.TestScript, project string, _ []string) { fmt.Fprint(ts.Stdout(), d.stored(project)) })
-	add("disturb", func(ts *testscript.TestScript, project string, args []string) { ts.Check(d.disturb(project + "-" + args[0])) })
+	add("stored", func(ts *testscript.TestScript, project string, _ []string) {
+		fmt.Fprint(ts.Stdout(), d.stored(project))
+	})
+	add("disturb", func(ts *testscript.TestScript, project string, args []string) {
+		ts.Check(d.disturb(project + "-" + args[0]))
+	})
 	add("squat", func(ts *testscript.TestScript, project string, args []string) {
 		ts.Check(d.squat(project, project+"-"+args[0], strings.Join(args[1:], "")))
 	})
 	add("loserecord", func(ts *testscript.TestScript, project string, _ []string) { ts.Check(d.loseRecord(project)) })
-	add("unenforceable", func(ts *testscript.TestScript, _ string, args []string) { edit(ts, args[0], "UNENFORCEABLE", d.unenforceable) })
+	add("unenforceable", func(ts *testscript.TestScript, _ string, args []string) {
+		edit(ts, args[0], "UNENFORCEABLE", d.unenforceable)
+	})
 }
 
 func docker(args ...string) ([]string, error) {

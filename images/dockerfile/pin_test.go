@@ -2,22 +2,15 @@ package dockerfile_test
 
 import (
 	"errors"
-	"flag"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	_ "github.com/sandform/sandform/internal/seeded"
+
 	"github.com/sandform/sandform/images/dockerfile"
 )
-
-// TestMain fixes the seed of the property tests; -rapid.seed picks another.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
 
 // pin puts each image, with its platform, in angle brackets.
 func pin(text string, options dockerfile.Options) (string, error) {

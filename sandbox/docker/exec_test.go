@@ -16,6 +16,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"pgregory.net/rapid"
 
+	_ "github.com/sandform/sandform/internal/seeded"
+
 	"github.com/sandform/sandform/internal/enginetest"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/helper"

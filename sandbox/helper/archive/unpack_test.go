@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/sandform/sandform/internal/seeded"
 )
 
 func tarOf(headers []tar.Header) *bytes.Buffer {
