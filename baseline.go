@@ -19,7 +19,9 @@ const twinSuffix = ".baseline"
 
 // audited returns the sandboxes with an audit block that the addresses cover, or all of them.
 func audited(config *schema.Config, addresses []schema.Address) ([]*schema.Resource, error) {
-	all := slices.DeleteFunc(slices.Clone(config.Resources), func(r *schema.Resource) bool { return r.Spec.Sandbox == nil || r.Spec.Sandbox.Audit == nil })
+	all := slices.DeleteFunc(slices.Clone(config.Resources), func(r *schema.Resource) bool {
+		return r.Spec.Sandbox == nil || r.Spec.Sandbox.Audit == nil
+	})
 	var names []string
 	for _, r := range all {
 		names = append(names, string(r.Address))

@@ -41,7 +41,7 @@ sandbox "s" {
 	if err := os.WriteFile(filepath.Join(dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
 		return err
 	}
-	defer measure(dir, "sandform", "destroy", "-auto-approve", "-destroy-data") //nolint:errcheck // the engine is a private one, or the leftovers are labelled
+	defer measure(dir, "sandform", "destroy", "-auto-approve", "-destroy-data") //nolint:errcheck // the figures stand
 	if _, err := measure(dir, "sandform", "apply", "-auto-approve"); err != nil {
 		return err
 	}

@@ -26,7 +26,8 @@ func (p *planner) check(ctx context.Context) error {
 			p.report.Add(c.Resource.Postconditions(c.After())...)
 		}
 		if c.Desired.Exists() && c.Action != NoOp && c.Desired.Image == nil {
-			proposals[c.Site] = append(proposals[c.Site], sandbox.Proposal{Address: c.Address, Spec: c.Desired, New: c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name)})
+			unnamed := c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name)
+			proposals[c.Site] = append(proposals[c.Site], sandbox.Proposal{Address: c.Address, Spec: c.Desired, New: unnamed})
 		}
 	}
 	p.checkVolumeWriters()

@@ -56,7 +56,7 @@ func (r *Resource) Postconditions(subject Subject) hcl.Diagnostics {
 	var diagnostics hcl.Diagnostics
 	for _, condition := range r.Lifecycle.postconditions {
 		s := condition.scope.with("self", subject.Value())
-		s.Report.Diagnostics, s.Report.seen = nil, nil
+		*s.Report = Report{}
 		s.holds(condition.Block, "Unmet postcondition")
 		diagnostics = append(diagnostics, s.Diagnostics...)
 	}

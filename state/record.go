@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/sandform/sandform/schema"
@@ -156,8 +157,7 @@ func (r *Record) Log(event Event) {
 	if more := len(event.Changes) - changesPerEvent; more > 0 {
 		event.Changes = append(event.Changes[:changesPerEvent:changesPerEvent], fmt.Sprintf("and %d more", more))
 	}
-	kept := r.History[max(len(r.History)+1-keptEvents, 0):]
-	r.History = append(kept[:len(kept):len(kept)], event)
+	r.History = slices.Concat(r.History[max(len(r.History)+1-keptEvents, 0):], []Event{event})
 }
 
 // BuiltImages lists the images that the project built and the record uses.

@@ -33,7 +33,8 @@ var choices = [][]string{
 	{``, `limits { memory = "100.5m" }`, `limits { cpus = 1/3 }`, `limits { swap = "1g" }`, `limits { pids = "64" }`, `limits { timeout = 1.5 }`},
 	{``, `network { join = [network.a] }`, `network { join = [network.b, network.a, network.b] }`, `network {}`},
 	{``, `filesystem { writable_root = true }`, "filesystem {\nread = [\"data\"]\nhide = [\"*.key\"]\n}"},
-	{``, "mount {\ntmpfs = \"1m\"\ntarget = \"/tmp\"\n}", "mount {\nvolume = volume.v\ntarget = \"/v/\"\n}", "mount {\nsource = \"data/a.key\"\ntarget = \"/etc/hosts\"\n}"},
+	{``, "mount {\ntmpfs = \"1m\"\ntarget = \"/tmp\"\n}", "mount {\nvolume = volume.v\ntarget = \"/v/\"\n}",
+		"mount {\nsource = \"data/a.key\"\ntarget = \"/etc/hosts\"\n}"},
 	{``, `health { command = ["true"] }`, "health {\ncommand = [\"true\"]\ninterval = \"0.25\"\nstart_period = \"1m\"\n}"},
 	{``, `privileges { sysctls = { "kernel.shmmni" = 100 } }`, `privileges { devices = ["/dev/zero:/dev/z"] }`},
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -85,22 +86,23 @@ func printJSON[T any](value T) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	out := bufio.NewWriter(os.Stdout)
+	var out bytes.Buffer
 	for _, r := range text.String() {
 		if r == '\n' || unicode.IsGraphic(r) {
 			out.WriteRune(r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(out, `\u%04x`, unit)
+			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
-	return out.Flush()
+	_, err := out.WriteTo(os.Stdout)
+	return err
 }
 
 // complain prints an error, or each of several that were joined.
 func (a *app) complain(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok && err.Error() == errors.Join(joined.Unwrap()...).Error() { //nolint:errorlint // only the outermost
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && err.Error() == errors.Join(joined.Unwrap()...).Error() {
 		for _, one := range joined.Unwrap() {
 			a.complain(one)
 		}

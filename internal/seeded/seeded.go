@@ -1,5 +1,5 @@
-// Package seeded, once imported, makes a package's property tests draw the same
-// cases every time. Another seed is chosen with -rapid.seed=N.
+// Package seeded makes the property tests of a package that imports it draw the
+// same cases every time. Another seed is chosen with -rapid.seed=N.
 package seeded
 
 import (

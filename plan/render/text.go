@@ -255,9 +255,10 @@ func (p *printer) outputs(changes map[string]plan.Values) {
 		if !values.AfterUnknown.IsZero() {
 			after = "(known after apply)"
 		}
-		if values.Actions[0] == plan.Create {
+		switch values.Actions[0] {
+		case plan.Create:
 			before = ""
-		} else if values.Actions[0] == plan.Delete {
+		case plan.Delete:
 			after = ""
 		}
 		if first {

@@ -149,7 +149,8 @@ func checkSupport(info system.Info, s *schema.Sandbox, object func(field, reason
 		object("limits.cpus", fmt.Sprintf("the engine has %d cores; ask for no more", info.NCPU))
 	}
 	if _, known := info.Runtimes[s.OCIRuntime]; s.OCIRuntime != "" && !known {
-		object("oci_runtime", fmt.Sprintf("the engine has no OCI runtime %q; it has %s", s.OCIRuntime, strings.Join(slices.Sorted(maps.Keys(info.Runtimes)), ", ")))
+		available := strings.Join(slices.Sorted(maps.Keys(info.Runtimes)), ", ")
+		object("oci_runtime", fmt.Sprintf("the engine has no OCI runtime %q; it has %s", s.OCIRuntime, available))
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/volume"
 )
 
@@ -17,8 +16,8 @@ import (
 // request, and left alone by docker system prune.
 
 // supportVolumes lists the project's volumes of one role, by name.
-func (e *Engine) supportVolumes(ctx context.Context, r role, more ...filters.KeyValuePair) ([]*volume.Volume, error) {
-	listed, err := e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours(append(more, withRole(r))...)})
+func (e *Engine) supportVolumes(ctx context.Context, r role) ([]*volume.Volume, error) {
+	listed, err := e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours(withRole(r))})
 	volumes := slices.DeleteFunc(listed.Volumes, func(v *volume.Volume) bool { return e.roleOf(v.Name, v.Labels) != r })
 	slices.SortFunc(volumes, func(a, b *volume.Volume) int { return strings.Compare(a.Name, b.Name) })
 	return volumes, err
