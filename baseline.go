@@ -164,6 +164,15 @@ func AcceptBaselines(ctx context.Context, source Source, addresses []schema.Addr
 		spec := *c.Object.Spec.Sandbox
 		spec.Audit = r.Spec.Sandbox.Audit
 		snapshot, err := audit.Record(ctx, c.Site.Observer, c.Object.ID, &spec)
+		if err == nil {
+			secrets := map[string][]byte{}
+			for _, secret := range r.Spec.Sandbox.Secrets {
+				if value, err := secret.Value(config.Anchors); err == nil {
+					secrets[secret.Name] = value
+				}
+			}
+			snapshot, err = snapshot.Without(secrets)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", r.Address, err)
 		}

@@ -135,7 +135,7 @@ func (p *Project) Sandbox(name string) (*Sandbox, error) {
 	}
 	c := matches[0]
 	if c.Object == nil || c.Entry == nil || c.Entry.ID != c.Object.ID {
-		return nil, fmt.Errorf("%s is gone, or is not the one that was applied; run sandform apply", c.Address)
+		return nil, fmt.Errorf("%s is gone, or is not the one in the record; run sandform apply", c.Address)
 	}
 	return &Sandbox{access: p.sites.runtimes[c.Site.Name], id: c.Object.ID, timeout: time.Duration(c.Actual.Sandbox.Limits.Timeout)}, nil
 }

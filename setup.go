@@ -46,17 +46,20 @@ func Init(ctx context.Context, source Source, options InitOptions) (written []st
 	}
 
 	var found []*plan.Site
+	var unreachable error
 	for _, name := range config.Sites() {
 		site := &plan.Site{Name: name, Record: &state.Record{}}
 		if runtime, err := connect(ctx, name, config.Project.Name); err == nil { // with no engine, no image is local
 			defer runtime.Close()
 			site.Observer = runtime
+		} else {
+			unreachable = fmt.Errorf("local images were not looked at: %w", err)
 		}
 		found = append(found, site)
 	}
 	pins, err := plan.Pin(ctx, config, found, options.Upgrade)
 	if err != nil {
-		return written, err
+		return written, errors.Join(err, unreachable)
 	}
 	if _, err := source.load(schema.Options{}); options.Upgrade && err == nil { // no image was left out for want of a variable
 		pins.Prune()

@@ -3,6 +3,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,8 +91,14 @@ func Run(ctx context.Context, p *plan.Plan, runtimes map[string]sandbox.Runtime,
 		return nil, err
 	}
 	err := a.change(ctx)
+	if lockLost(ctx) {
+		return &a.result, cmp.Or(err, state.ErrLockLost)
+	}
 	return &a.result, errors.Join(err, a.conclude(context.WithoutCancel(ctx), err != nil))
 }
+
+// lockLost reports whether another apply may be at work. Then nothing may be touched, not even to undo.
+func lockLost(ctx context.Context) bool { return errors.Is(context.Cause(ctx), state.ErrLockLost) }
 
 func (a *applier) change(ctx context.Context) error {
 	isImage := func(c *plan.Change) bool { return c.Address.Kind() == schema.KindImage }

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,9 +50,6 @@ func sandboxEntry(c *plan.Change, id string) *state.Entry {
 			entry.StoppedFor = append(entry.StoppedFor, state.Finding(departure))
 		}
 	}
-	if c.Desired.Sandbox.Status == plan.StatusHeld && entry.StoppedFor == nil {
-		entry.StoppedFor = c.Entry.StoppedFor
-	}
 	return entry
 }
 
@@ -73,6 +71,9 @@ func (a *applier) replace(ctx context.Context, c *plan.Change, status func(strin
 	err := runtime.SetAside(lasting, c.Object)
 	if err == nil {
 		err = a.create(ctx, c, status)
+	}
+	if lockLost(ctx) {
+		return cmp.Or(err, state.ErrLockLost)
 	}
 	if err != nil {
 		status("rolling back")
@@ -106,7 +107,9 @@ func (a *applier) create(ctx context.Context, c *plan.Change, status func(string
 	} else {
 		err = a.audit(ctx, c, created, status)
 	}
-	if err != nil {
+	if err != nil && lockLost(ctx) {
+		return err
+	} else if err != nil {
 		return errors.Join(err, runtime.Remove(lasting, created))
 	}
 	a.record(c, sandboxEntry(c, created.ID))
@@ -123,6 +126,9 @@ func (a *applier) audit(ctx context.Context, c *plan.Change, created *sandbox.Ob
 	if baseline == nil {
 		status("recording its baseline")
 		snapshot, err := audit.Record(ctx, a.runtime(c), created.ID, created.Spec.Sandbox)
+		if err == nil {
+			snapshot, err = snapshot.Without(c.Request.Secrets)
+		}
 		if err != nil {
 			return fmt.Errorf("recording its baseline: %w", err)
 		}
@@ -144,7 +150,8 @@ func (a *applier) audit(ctx context.Context, c *plan.Change, created *sandbox.Ob
 	for _, d := range departures[:min(len(departures), 20)] {
 		lines.WriteString("\n  " + printable.Line(strings.TrimSuffix(fmt.Sprintf("%s %s %s (%s)", d.Change, d.Kind, d.Name, d.Detail), " ()")))
 	}
-	return fmt.Errorf("the new sandbox departs from its baseline:%s\nIf that is intended, run: sandform baseline record %s", &lines, block)
+	return fmt.Errorf("the new sandbox departs from its baseline:%s\nIf that is intended, run sandform baseline record %s. "+
+		"What differs at every start belongs in ignore", &lines, block)
 }
 
 // withLastWords adds the end of a sandbox's log to its failure, without the values that it was given in secret.
@@ -160,7 +167,7 @@ func (a *applier) withLastWords(ctx context.Context, c *plan.Change, id string, 
 	hide := func(value string) {
 		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); line != "" {
-				private = append(private, line, "(sensitive)")
+				private = append(private, line)
 			}
 		}
 	}
@@ -172,9 +179,35 @@ func (a *applier) withLastWords(ctx context.Context, c *plan.Change, id string, 
 		hide(value)
 	}
 	var lines strings.Builder
-	for line := range strings.Lines(strings.NewReplacer(private...).Replace(log.String())) {
+	for line := range strings.Lines(redact(log.String(), private)) {
 		const widest = 300
 		lines.WriteString("\n  | " + printable.Line(strings.TrimRight(line[:min(len(line), widest)], "\r\n")))
 	}
 	return fmt.Errorf("%w. Its last output:%s", failure, &lines)
+}
+
+// redact covers every occurrence of each value, however they overlap.
+func redact(text string, values []string) string {
+	covered := make([]bool, len(text))
+	for _, value := range values {
+		for from := 0; ; from++ {
+			found := strings.Index(text[from:], value)
+			if found < 0 {
+				break
+			}
+			from += found
+			for i := range len(value) {
+				covered[from+i] = true
+			}
+		}
+	}
+	var out strings.Builder
+	for i := range len(text) {
+		if !covered[i] {
+			out.WriteByte(text[i])
+		} else if i == 0 || !covered[i-1] {
+			out.WriteString("(sensitive)")
+		}
+	}
+	return out.String()
 }

@@ -26,7 +26,7 @@ func (p *planner) decide(c *Change, tolerated []schema.FieldPath) {
 
 	fresh := c.Desired
 	c.Desired = fresh.With(append(slices.Clip(c.ignored()), tolerated...), c.Actual)
-	if c.held() || p.departed(c, schema.OnDriftStop) {
+	if p.departed(c, schema.OnDriftStop) {
 		c.Desired = c.Desired.Clone()
 		c.Desired.Sandbox.Status = StatusHeld
 	}
@@ -64,16 +64,19 @@ func (p *planner) observe(c *Change) {
 	case c.Object == nil:
 		return
 	case c.Entry == nil:
-		c.Actual = c.Object.Spec.WithRecorded(c.Desired)
+		if c.Actual = c.Object.Spec.WithRecorded(c.Desired); p.Options.DriftOnly {
+			c.Drift = &Drift{Notes: []string{"it is not in the record, so it cannot be compared; sandform apply records it"}}
+		}
 		return
 	}
 	c.Actual = c.Object.Spec.WithRecorded(c.Entry.Spec)
 	if c.held() {
 		c.Actual.Sandbox.Status = StatusHeld
 	}
-	drift := Drift{Differences: schema.Diff(c.Entry.Spec.With(c.ignored(), c.Actual), c.Actual)}
+	c.exposed = p.uncovered(c)
+	drift := Drift{Differences: schema.Diff(c.Entry.Spec.With(c.ignored(), c.Actual), c.Actual), Notes: c.exposed}
 	if c.Entry.ID != c.Object.ID {
-		drift.Notes = []string{"it is not the object that was applied, but another under the same name"}
+		drift.Notes = append(drift.Notes, "it is not the object that was applied, but another under the same name")
 	}
 	if len(drift.Notes)+len(drift.Differences) > 0 {
 		c.Drift = &drift
@@ -83,17 +86,21 @@ func (p *planner) observe(c *Change) {
 func (p *planner) decideRemoval(c *Change) {
 	switch {
 	case c.Object == nil:
-	case c.Actual.Volume != nil && !p.Options.DestroyData:
+	case c.Actual.Volume != nil && (!p.Options.DestroyData || p.doomed != nil && !p.doomed[key{c.Site.Name, c.Address}]):
 		c.Kept = true
 	default:
-		c.Action, c.Causes = Delete, []Cause{ByConfiguration}
-		if p.Options.Destroy {
-			c.Causes = []Cause{ByRequest}
-		}
+		c.Action, c.Causes = Delete, p.removalCause()
 		if c.Actual.Sandbox != nil {
 			c.Access = schema.Narrows
 		}
 	}
+}
+
+func (p *planner) removalCause() []Cause {
+	if p.Options.Destroy {
+		return []Cause{ByRequest}
+	}
+	return []Cause{ByConfiguration}
 }
 
 func (p *planner) diff(c *Change) []schema.Difference {
@@ -136,8 +143,11 @@ func (p *planner) mustReplace(c *Change) bool {
 	if p.requested(c) {
 		because(ByRequest, "")
 	}
-	if c.Entry != nil && c.Entry.ID != c.Object.ID {
+	if c.Entry != nil && c.Entry.ID != c.Object.ID || c.exposed != nil {
 		because("", "")
+	}
+	if p.stranded(c) {
+		because("", "the checkout in "+c.Object.Anchors.Dir+" no longer has its host paths")
 	}
 	if c.Object.Unfinished || c.Entry == nil && c.Baseline != nil && c.Baseline.Missing {
 		because("", "an earlier apply did not finish it")
@@ -161,10 +171,12 @@ func (p *planner) mustReplace(c *Change) bool {
 
 // remade lists the volumes and networks that an existing sandbox uses and that will be made anew under it.
 func (p *planner) remade(c *Change) (used []schema.Address) {
-	for _, address := range uses(c.Desired.Sandbox) {
-		other := p.byKey[key{c.Site.Name, address}]
-		hadIt := slices.Contains(uses(c.Actual.Sandbox), address) || c.Entry != nil && slices.Contains(uses(c.Entry.Spec.Sandbox), address)
-		if other != nil && other.Action.Makes() && hadIt {
+	had := uses(c.Actual.Sandbox)
+	if c.Entry != nil {
+		had = append(had, uses(c.Entry.Spec.Sandbox)...)
+	}
+	for _, address := range schema.SortSet(had) {
+		if other := p.byKey[key{c.Site.Name, address}]; other != nil && other.Action.Makes() {
 			used = append(used, address)
 		}
 	}

@@ -143,7 +143,7 @@ func (p *planner) decideImage(c *Change) {
 	declared := c.Address.Name() != ""
 	if c.Image == nil {
 		if !p.Options.DriftOnly && declared && c.Actual.Exists() {
-			c.Action, c.Causes = Delete, []Cause{ByConfiguration}
+			c.Action, c.Causes = Delete, p.removalCause()
 			if !c.Entry.Image.Built {
 				c.Notes = []string{"the project did not build it, so it is only forgotten"}
 			}

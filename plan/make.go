@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/sandform/sandform/audit"
-	"github.com/sandform/sandform/images"
-	"github.com/sandform/sandform/internal/userdir"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
@@ -35,6 +32,7 @@ type planner struct {
 	secrets   map[string]secretValue
 	hostPaths *hostfs.Resolver
 	upgrade   bool
+	doomed    map[key]bool // after Reveal, what the reviewed plan deleted
 
 	// These start afresh at each comparison.
 	report *schema.Report
@@ -79,6 +77,10 @@ func Make(ctx context.Context, config *schema.Config, sites []*Site, options Opt
 // Reveal compares again once the plan's images have been pulled and built.
 // Nothing else is looked at again, so nothing else can come into the plan.
 func (p *Plan) Reveal(ctx context.Context) error {
+	p.planner.doomed = map[key]bool{}
+	for _, c := range p.Changes {
+		p.planner.doomed[key{c.Site.Name, c.Address}] = c.Action == Delete
+	}
 	for _, image := range p.planner.images {
 		image.Unknown = nil
 	}
@@ -108,6 +110,7 @@ func (p *planner) compare(ctx context.Context) error {
 	p.Changes = append(p.Changes, p.leftovers...)
 	slices.SortStableFunc(p.Changes, func(a, b *Change) int { return cmp.Compare(order(a), order(b)) })
 	if p.Options.DriftOnly {
+		p.noteUnchecked()
 		return nil
 	}
 
@@ -116,6 +119,21 @@ func (p *planner) compare(ctx context.Context) error {
 	}
 	p.Problems, p.Unchecked = p.report.Diagnostics, schema.SortSet(p.Unchecked)
 	return p.planOutputs()
+}
+
+// noteUnchecked says what a check for drift had nothing to go on for.
+func (p *planner) noteUnchecked() {
+	if len(p.Changes) == 0 {
+		p.Unchecked = []string{"anything, as nothing of the project " + p.Config.Project.Name + " is applied here"}
+	}
+	for _, c := range p.Changes {
+		if c.Resource != nil && c.Resource.Spec.Sandbox != nil {
+			for _, secret := range c.Resource.Spec.Sandbox.Secrets {
+				_, _ = p.secretValue(c, secret) // for its note
+			}
+		}
+	}
+	p.Unchecked = schema.SortSet(p.Unchecked)
 }
 
 func order(c *Change) int {
@@ -127,10 +145,14 @@ func order(c *Change) int {
 
 func (p *planner) newChange(site *Site, address schema.Address) *Change {
 	at := key{site.Name, address}
-	return &Change{
+	c := &Change{
 		Address: address, Site: site, Action: NoOp, Access: schema.Same,
 		Resource: p.declared[at], Entry: site.Record.Resources[address], Object: p.objects[at], Baseline: p.audits[at],
 	}
+	if c.Entry != nil && c.Object != nil && c.Object.Supersedes == c.Entry.ID {
+		c.Entry = nil // an apply replaced it, and was killed before it could record that
+	}
+	return c
 }
 
 func (p *planner) add(change *Change) {
@@ -201,22 +223,4 @@ func (p *planner) leftover(site *Site, object *sandbox.Object) *Change {
 		change.Action = NoOp
 	}
 	return change
-}
-
-// hostResolver is made on first use, as most sandboxes have no host path.
-func (p *planner) hostResolver() *hostfs.Resolver {
-	if p.hostPaths == nil {
-		dir := p.Config.Anchors.Dir
-		rules := append(slices.Clone(p.Config.Inputs), filepath.Join(dir, images.PinsFile), filepath.Join(dir, "baselines"))
-		for _, resource := range p.Config.Resources {
-			if s := resource.Spec.Sandbox; s != nil {
-				if profile, own := s.Privileges.SeccompProfile(); own {
-					rules = append(rules, p.Config.Anchors.Abs(profile))
-				}
-			}
-		}
-		cache, _ := userdir.Cache() // with no such folder, there is nothing to protect
-		p.hostPaths = hostfs.NewResolver(p.Config.Anchors, schema.SortSet(rules), []string{cache, userdir.State(), userdir.Config()})
-	}
-	return p.hostPaths
 }

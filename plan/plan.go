@@ -111,7 +111,8 @@ type Change struct {
 	// RemoveFirst marks a sandbox that must go before something that it uses is made anew.
 	RemoveFirst bool
 
-	unread map[string]error // secrets with no value, by name
+	unread  map[string]error // secrets with no value, by name
+	exposed []string         // notes on what should be hidden and is not
 }
 
 // Drift is how an object differs from its record.

@@ -44,16 +44,18 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 	p.readSecrets(c)
 
 	// The paths of a sandbox that another checkout applied are that checkout's.
-	var tolerated []schema.FieldPath
-	elsewhere := c.Object != nil && c.Object.Anchors.Dir != "" && c.Object.Anchors != p.Config.Anchors && samePaths(s, c.Object.Spec.Sandbox)
+	tolerated := p.fromIgnoredImage(ctx, c)
+	elsewhere := p.elsewhere(c) && samePaths(s, c.Object.Spec.Sandbox)
 	if elsewhere {
-		tolerated = []schema.FieldPath{{"filesystem", "binds"}, {"filesystem", "hidden"}}
+		tolerated = append(tolerated, schema.FieldPath{"filesystem", "binds"}, schema.FieldPath{"filesystem", "hidden"})
 		if ownerRuns {
 			tolerated = append(tolerated, schema.FieldPath{"user"})
 		}
 	}
 	p.decide(c, tolerated)
-	c.Request.Spec = c.Desired
+	if c.Request.Spec = c.Desired; c.Site.Record.Resources[c.Address] != nil {
+		c.Request.Supersedes = c.Site.Record.Resources[c.Address].ID
+	}
 	if !c.Action.Makes() {
 		c.Unknown = nil
 	}
@@ -70,15 +72,6 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 
 func (p *planner) refuse(c *Change, field, item, format string, args ...any) {
 	p.report.Fail(c.Resource.Where(field, item), "Cannot apply "+string(c.Address.Block()), format, args...)
-}
-
-func hasHostPaths(s *schema.Sandbox) bool {
-	return len(s.Filesystem.Read)+len(s.Filesystem.Write) > 0 || slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Source != "" })
-}
-
-func samePaths(a, b *schema.Sandbox) bool {
-	x, y := a.Filesystem, b.Filesystem
-	return slices.Equal(x.Read, y.Read) && slices.Equal(x.Write, y.Write) && slices.Equal(x.Hide, y.Hide) && slices.Equal(a.Mounts, b.Mounts)
 }
 
 // takeImage returns what the sandbox's image hands down. Before a Dockerfile
@@ -116,14 +109,37 @@ func inherit(s *schema.Sandbox, image schema.ImageConfig) {
 	s.Env, s.Labels = merged(image.Env, s.Env), merged(schema.UserLabels(image.Labels), s.Labels)
 	if h := image.Health; s.Health == nil && h != nil {
 		const dockersDefault = schema.Duration(30 * time.Second)
-		rounded := func(d schema.Duration) schema.Duration {
-			return schema.Duration(time.Duration(d).Round(time.Millisecond))
-		}
+
 		s.Health = &schema.Health{
 			Command: h.Command, Interval: cmp.Or(rounded(h.Interval), dockersDefault), Timeout: cmp.Or(rounded(h.Timeout), dockersDefault),
 			Retries: cmp.Or(h.Retries, 3), StartPeriod: rounded(h.StartPeriod),
 		}
+	} else if h != nil && s.Health.StartPeriod == 0 { // Docker cannot be told "none"
+		s.Health = new(*s.Health)
+		s.Health.StartPeriod = rounded(h.StartPeriod)
 	}
+}
+
+func rounded(d schema.Duration) schema.Duration {
+	return schema.Duration(time.Duration(d).Round(time.Millisecond))
+}
+
+// fromIgnoredImage lists, for a sandbox that ignores changes to its image, the fields that are as its own image would make them.
+func (p *planner) fromIgnoredImage(ctx context.Context, c *Change) (paths []schema.FieldPath) {
+	if c.Object == nil || !slices.ContainsFunc(c.ignored(), func(path schema.FieldPath) bool { return path[0] == "image" }) {
+		return nil
+	}
+	stored, found, _ := c.Site.Observer.LookupImage(ctx, c.Object.Spec.Sandbox.ImageID) // without it, the differences show
+	kept := c.Resource.Spec.Clone()
+	inherit(kept.Sandbox, stored.Config)
+	for _, name := range []string{"entrypoint", "command", "workdir", "stop_signal", "env", "labels", "health", "user"} {
+		path := schema.FieldPath{name}
+		same := schema.Diff(c.Object.Spec, c.Object.Spec.With([]schema.FieldPath{path}, kept)) == nil
+		if found && (same || name == "user" && kept.Sandbox.User == "") {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func merged(under, over map[string]string) map[string]string {
@@ -216,24 +232,4 @@ func (p *planner) readSeccomp(c *Change) {
 	}
 	c.Request.Seccomp = compact.Bytes()
 	privileges.SeccompHash = schema.SeccompHash(c.Request.Seccomp)
-}
-
-func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
-	s := c.Desired.Sandbox
-	if hasHostPaths(s) && !c.Site.Observer.Host().Shared {
-		field := "filesystem"
-		if len(s.Filesystem.Read)+len(s.Filesystem.Write) == 0 {
-			field = "mount"
-		}
-		p.refuse(c, field, "", "The engine is not on this machine, so its host paths cannot be checked. Use a volume, or copy the files into the image.")
-		return
-	}
-	overrides := s.User.IsRoot() && (s.Privileges.Privileged ||
-		slices.Contains(s.Privileges.Capabilities, "DAC_OVERRIDE") || slices.Contains(s.Privileges.Capabilities, "ALL"))
-	if uid, gid, _ := s.User.IDs(); !overrides && !slices.Contains(c.Unknown, "user") {
-		layout.CheckWritableBy(uid, gid)
-	}
-	for _, problem := range layout.Problems {
-		p.refuse(c, problem.Field, problem.Item, "%s", problem.Reason)
-	}
 }

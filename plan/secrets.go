@@ -24,10 +24,9 @@ func (p *planner) readSecrets(c *Change) {
 	}
 	s.Secrets, c.Request.Secrets, c.unread = slices.Clone(s.Secrets), map[string][]byte{}, map[string]error{}
 	for i, secret := range s.Secrets {
-		value, err := secret.Value(p.Config.Anchors)
+		value, err := p.secretValue(c, secret)
 		if err != nil {
 			c.unread[secret.Name] = err
-			p.Unchecked = append(p.Unchecked, fmt.Sprintf("the secret %s of %s: %s", secret.Name, c.Address.Block(), err))
 			if c.Object != nil {
 				applied := c.Object.Spec.Sandbox.Secrets
 				if at := slices.IndexFunc(applied, func(other schema.Secret) bool { return other.String() == secret.String() }); at >= 0 {
@@ -44,6 +43,14 @@ func (p *planner) readSecrets(c *Change) {
 		}
 		s.Secrets[i].Version, c.Request.Secrets[secret.Name] = known.version, known.value
 	}
+}
+
+func (p *planner) secretValue(c *Change, secret schema.Secret) ([]byte, error) {
+	value, err := secret.Value(p.Config.Anchors)
+	if err != nil {
+		p.Unchecked = append(p.Unchecked, fmt.Sprintf("the secret %s of %s: %s", secret.Name, c.Address.Block(), err))
+	}
+	return value, err
 }
 
 // passed returns the variables that pass_env takes from this process.
@@ -69,7 +76,11 @@ func (p *Plan) RequireSecrets() error {
 		}
 		for _, secret := range c.Desired.Sandbox.Secrets {
 			if err := c.unread[secret.Name]; err != nil {
-				report.Fail(c.Resource.Where("secret", secret.String()), "No value for the secret "+secret.Name,
+				at := c.Resource.Where("secret", secret.String())
+				if secret.FromEnv == "" && secret.FromFile == "" {
+					at = c.Resource.Where("env", "")
+				}
+				report.Fail(at, "No value for the secret "+secret.Name,
 					"%s Apply needs it to create %s.", schema.Sentence(err), c.Address)
 			}
 		}

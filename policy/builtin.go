@@ -126,7 +126,7 @@ func engineSocket(h *host, s *subject) (offences []string) {
 	if len(binds) == 0 {
 		return nil
 	}
-	sockets := append(withRealPaths(s.change.Site.Observer.Host().Sockets), h.sockets()...)
+	sockets := append(withRealPaths(s.change.Site.Observer.Host().Sockets()), h.sockets()...)
 	for _, bind := range binds {
 		source := h.anchors.Abs(bind.Source)
 		info, _ := os.Stat(source)
@@ -135,12 +135,19 @@ func engineSocket(h *host, s *subject) (offences []string) {
 			return overlap(source, socket) || err == nil && info != nil && os.SameFile(info, other)
 		})
 		// Every process's root, and so every socket, can be reached through /proc.
-		if at >= 0 || filepath.Base(source) == "docker.sock" || source == "/proc" {
+		if at >= 0 || source == "/proc" || holdsSocket(source) {
 			offences = append(offences, fmt.Sprintf(
-				"%s leads to a container engine's socket, which is root on the host even when read-only. Grant a narrower path.", source))
+				"%s leads to a container engine's socket or data, even when it is read-only. Grant a narrower path.", source))
 		}
 	}
 	return offences
+}
+
+// holdsSocket recognises an engine's files by their names, wherever it keeps them.
+func holdsSocket(source string) bool {
+	return slices.ContainsFunc([]string{"docker.sock", "podman.sock", "containerd.sock", "containerd/containerd.sock"}, func(name string) bool {
+		return filepath.Base(source) == name || exists(filepath.Join(source, name))
+	})
 }
 
 func overlap(a, b string) bool { return schema.Within(a, b) || schema.Within(b, a) }

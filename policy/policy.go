@@ -41,7 +41,7 @@ type subject struct {
 // Judge evaluates every rule on the plan's effective values.
 func Judge(p *plan.Plan, now time.Time) []plan.Check {
 	rules, subjects := rulesOf(p), subjectsOf(p)
-	j := &judge{plan: p, now: now, rules: rules, onlyRemoves: p.OnlyRemoves()}
+	j := &judge{plan: p, now: now, rules: rules, onlyRemoves: p.OnlyRemoves(), judgedAgain: slices.ContainsFunc(p.Changes, (*plan.Change).MustRealize)}
 	var checks []plan.Check
 	for _, r := range rules {
 		check := plan.Check{Address: plan.CheckAddress{Kind: r.kind, Name: r.name, ToDisplay: r.kind + "." + r.name}, Status: plan.Pass}
@@ -93,10 +93,16 @@ type judge struct {
 	now         time.Time
 	rules       []rule
 	onlyRemoves bool
+	judgedAgain bool // once apply has the images
 }
 
 // weigh turns a verdict that is not a pass into its consequence.
 func (j *judge) weigh(r rule, s *subject, v verdict) plan.CheckInstance {
+	if v.status == plan.Unknown && r.kind == "policy" && !j.judgedAgain {
+		v = verdict{status: plan.Errored, messages: []string{
+			"The policy uses a value that is not known: another block's id or computed attribute, or a variable with no value.",
+		}}
+	}
 	if v.status != plan.Unknown {
 		if v.status == plan.Fail && r.level == schema.Warn {
 			v.status = plan.Warned
@@ -153,7 +159,7 @@ func (j *judge) blocksRemoval(r rule, s *subject) bool {
 
 // offends reports whether a resource that is to be deleted is refused as it stands.
 func (j *judge) offends(c *plan.Change) bool {
-	live := resourceSubject(c, c.Before())
+	live := resourceSubject(j.plan, c, c.Before())
 	return c.Action == plan.Delete && slices.ContainsFunc(j.rules, func(r rule) bool {
 		if r.level != schema.Deny || string(r.target) != string(c.Actual.Kind()) {
 			return false

@@ -51,7 +51,6 @@ type Mutator interface {
 	// SetAside stops a sandbox and frees its name, volumes and ports. Restore undoes that.
 	SetAside(ctx context.Context, object *Object) error
 	Restore(ctx context.Context, object *Object) error
-	Stop(ctx context.Context, object *Object) error
 	// Remove stops and deletes an object. One that is already gone is no error.
 	Remove(ctx context.Context, object *Object) error
 	// Sweep deletes the runtime's own supporting objects that nothing uses.
@@ -81,6 +80,8 @@ type Object struct {
 	Starting   bool // it has just started, or its health is not known yet
 	Aside      bool // it has the name that SetAside gives
 	Unfinished bool // Create was cut short
+	// Supersedes is as in the Request that made it.
+	Supersedes string
 	// Anchors are those of the checkout that made it, if it mounts host paths.
 	Anchors schema.Anchors
 }
@@ -114,14 +115,16 @@ type Request struct {
 	Secrets map[string][]byte // by name
 	Passed  []string          // NAME=VALUE for pass_env
 	Seccomp []byte            // the profile, if the sandbox has its own
+	// Supersedes is the ID that the record has for the address. It tells the work of a killed apply from a swap by hand.
+	Supersedes string
 }
 
 // Host describes the machine that a site's sandboxes run on.
 type Host struct {
 	// Shared is set when its paths are this machine's.
 	Shared bool
-	// Sockets lists the paths through which the runtime is controlled.
-	Sockets []string
+	// Sockets lists the paths through which the runtime is controlled, or that hold its data. It may be slow.
+	Sockets func() []string
 }
 
 // Diagnosis is one line of sandform doctor.

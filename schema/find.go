@@ -18,6 +18,8 @@ var ErrNoConfiguration = errors.New("there is no configuration")
 type Location struct {
 	Dir   string   // absolute, with no symbolic link in it
 	Files []string // absolute
+
+	foundAs string // Dir by the name that the search looked for, which may be a link
 }
 
 // Find looks for the configuration. A file, if one is named, is all of it.
@@ -44,9 +46,6 @@ func Find(start string, chosen bool, file string) (Location, error) {
 		return Location{}, err
 	}
 	here := Location{Dir: start, Files: own}
-	if chosen && len(own) > 0 {
-		return here, nil
-	}
 	var found []Location
 	if len(own) > 0 {
 		found = append(found, here)
@@ -58,10 +57,10 @@ func Find(start string, chosen bool, file string) (Location, error) {
 				return Location{}, err
 			}
 			if len(files) > 0 {
-				found = append(found, Location{Dir: folder, Files: files})
+				found = append(found, Location{Dir: folder, Files: files, foundAs: filepath.Join(dir, Folder)})
 			}
 		}
-		if dir == filepath.Dir(dir) {
+		if dir == filepath.Dir(dir) || chosen && len(own) > 0 {
 			break
 		}
 	}
@@ -71,7 +70,7 @@ func Find(start string, chosen bool, file string) (Location, error) {
 	case 1:
 		return found[0], nil
 	}
-	return Location{}, fmt.Errorf("there are two configurations, in %s and in %s; remove one, or choose with -chdir", found[0].Dir, found[1].Dir)
+	return Location{}, fmt.Errorf("there are two configurations, in %s and in %s; remove one, or name the other with -chdir", found[0].Dir, found[1].Dir)
 }
 
 // IsConfigFile reports whether a file of that name is part of its folder's configuration.

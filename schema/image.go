@@ -49,6 +49,22 @@ const (
 	FromArchivePrefix = "docker-archive:"
 )
 
+// Sources lists the host paths that the image is made from.
+func (i *Image) Sources() (sources []HostPath) {
+	for _, c := range i.Copy {
+		sources = append(sources, c.Source)
+	}
+	if i.Build != nil {
+		sources = append(sources, i.Build.Context)
+	}
+	for _, prefix := range []string{FromOCIPrefix, FromArchivePrefix} {
+		if source, found := strings.CutPrefix(i.From, prefix); found {
+			sources = append(sources, HostPath(source))
+		}
+	}
+	return sources
+}
+
 // IsImageAddress tells an image block's address from an image reference.
 func IsImageAddress(image string) bool {
 	block, _, _ := strings.Cut(image, "[")

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -67,6 +68,9 @@ func Load(location Location, options Options) (*Config, error) {
 	config.evaluator = newEvaluator(config.Anchors, &Report{}, nil)
 	l := newLoader(config, options, config.evaluator)
 
+	if location.foundAs != "" {
+		l.inputs[location.foundAs] = true
+	}
 	blocks, parsed := l.read(location.Files,
 		fileSchema([]string{"project", "locals"}, "variable", "output", "image", "volume", "network", "sandbox", "policy", "waiver"))
 	if parsed {
@@ -131,7 +135,9 @@ func (l *loader) declare(block *hcl.Block) {
 			l.define("local", attribute.Name, attribute.NameRange, func(s *scope) (cty.Value, bool) { return s.eval(attribute.Expr) })
 		}
 	case string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox):
-		l.declareResource(block)
+		if !l.options.ProjectOnly {
+			l.declareResource(block)
+		}
 	}
 }
 
@@ -195,6 +201,10 @@ func (l *loader) loadMachinePolicies(dir string) {
 	files, err := filesIn(dir, IsConfigFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.Fail(nil, "Cannot read the policies in "+dir, "%s", Sentence(err))
+	}
+	misnamed, _ := filesIn(dir, func(name string) bool { return strings.HasSuffix(name, ".hcl") && !IsConfigFile(name) })
+	for _, path := range misnamed {
+		l.Fail(nil, "Policies that would not load", "%s must be named *.sf.hcl.", path)
 	}
 	if len(files) == 0 {
 		return

@@ -30,6 +30,9 @@ func parseFile(path string) (name string, file *hcl.File, diagnostics hcl.Diagno
 	if err != nil {
 		return name, nil, hcl.Diagnostics{Mistake(nil, "Cannot read "+name, "%s", Sentence(err))}
 	}
+	if bytes.IndexByte(source, 0) >= 0 {
+		return name, nil, hcl.Diagnostics{Mistake(nil, "Cannot read "+name, "It holds NUL bytes. Save it as UTF-8, or as UTF-16 with a byte order mark.")}
+	}
 	isJSON := strings.HasSuffix(path, ".json")
 	var tooDeep *hcl.Diagnostic
 	if isJSON {

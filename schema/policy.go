@@ -92,7 +92,11 @@ func (l *loader) decodePolicy(block *hcl.Block) {
 	}
 	decodeValue(s, content.Attributes["applies_to"], &p.AppliesTo)
 	decodeValue(s, content.Attributes["level"], &p.Level)
-	s = s.with("self", cty.DynamicVal)
+	self := cty.DynamicVal
+	if kind := Kind(p.AppliesTo); l.options.AllowUnset && (kind == KindSandbox || kind == KindImage) {
+		self = cty.UnknownVal(Subject{Spec: newSpec(kind)}.Value().Type()) // so that validate finds a misspelt attribute
+	}
+	s = s.with("self", self)
 	for name, into := range map[string]*closure{"condition": &p.condition, "error_message": &p.message} {
 		attribute := content.Attributes[name]
 		if attribute == nil {

@@ -39,6 +39,8 @@ func attributesOf(v reflect.Value, prefix string, unknown []string) map[string]c
 		case f.sensitive:
 		case len(unknown) > 0 && slices.Contains(unknown, prefix+f.name):
 			attributes[f.name] = cty.UnknownVal(typeOf(f.typ))
+		case f.bearing == bound && v.Field(f.index).IsZero(): // as 0, no bound would pass for the tightest
+			attributes[f.name] = cty.NullVal(cty.Number)
 		case f.typ.Kind() == reflect.Struct:
 			attributes[f.name] = cty.ObjectVal(attributesOf(v.Field(f.index), prefix+f.name+".", unknown))
 		default:

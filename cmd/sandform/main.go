@@ -113,6 +113,9 @@ func (a *app) commands() *cobra.Command {
 	_ = root.MarkPersistentFlagDirname("chdir") // it is defined just above
 	root.PersistentPreRun = func(*cobra.Command, []string) { a.configure() }
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		if command.Annotations[passesExitCode] != "" {
+			return fmt.Errorf("%s; the command and its own flags go after --", strings.ReplaceAll(err.Error(), "--", "-"))
+		}
 		return fmt.Errorf("%s; see %s -help", strings.ReplaceAll(err.Error(), "--", "-"), command.CommandPath())
 	})
 	cobra.AddTemplateFunc("oneDash", func(usages string) string { return strings.ReplaceAll(usages, " --", "  -") })

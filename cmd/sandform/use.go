@@ -75,6 +75,7 @@ func (a *app) execCommand() *cobra.Command {
 		signals := make(chan os.Signal, 4)
 		signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 		defer signal.Stop(signals)
+		signal.Ignore(syscall.SIGPIPE) // a reader that has gone ends the command, not just this process
 		if run.Args, run.Signals = args[1:], signals; *stdin {
 			run.Stdin = os.Stdin
 		}
@@ -88,7 +89,9 @@ func (a *app) execCommand() *cobra.Command {
 			run.Stdout, run.Stderr = stdout, stderr
 		}
 		code, err := box.Exec(command.Context(), run)
-		if err == nil && code != 0 {
+		if errors.Is(err, syscall.EPIPE) {
+			return exitCode(128 + syscall.SIGPIPE)
+		} else if err == nil && code != 0 {
 			return exitCode(code)
 		}
 		return err
@@ -138,6 +141,9 @@ func (a *app) cpCommand() *cobra.Command {
 		RunE: a.onProject(func(command *cobra.Command, project *sandform.Project, args []string) error {
 			fromName, fromPath, out := inside(args[0])
 			toName, toPath, in := inside(args[1])
+			if args[0] == "-" || args[1] == "-" {
+				return errors.New("cp does not stream; use sandform exec NAME -- cat PATH")
+			}
 			if in == out {
 				return errors.New("exactly one side must be NAME:PATH; write a host path that has a colon as ./PATH")
 			}

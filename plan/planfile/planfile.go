@@ -116,7 +116,11 @@ func premises(p *plan.Plan) map[string]string {
 		if c.Desired.Image != nil {
 			found["a file or the base of "+name] = c.Desired.Image.Digest
 		}
-		found["the configuration of "+name] = digest(plan.JSON(c.After().Value()))
+		wanted := digest(plan.JSON(c.After().Value()))
+		if c.Resource != nil { // as written too, since what waits for a build is unknown in the other
+			wanted += digest(c.Resource.Spec)
+		}
+		found["the configuration of "+name] = wanted
 	}
 	return found
 }

@@ -224,7 +224,7 @@ func (p *printer) baseline(b plan.BaselineDrift) {
 	}
 	p.line(Plain, "    Replace it:  sandform apply -replace=%s", address)
 	if b.Stopped {
-		p.line(Plain, "    It stays stopped until then, with its files as evidence.")
+		p.line(Plain, "    It stays stopped until then.")
 	} else {
 		p.line(Plain, "    Or approve:  sandform baseline accept %s", address)
 	}

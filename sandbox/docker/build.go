@@ -55,7 +55,7 @@ func (e *Engine) BuildImage(ctx context.Context, request images.Build, progress 
 	}
 	hint := ""
 	if !request.Network && strings.Contains(trace.failed.name, " RUN ") {
-		hint = "\nRUN has no network unless the build block sets network = true."
+		hint = "\nIf it needs the network, the build block must set network = true."
 	}
 	return fmt.Errorf("the build failed at %s: %s%s%s", trace.failed.name, trace.failed.failure, trace.failed.lastLines(), hint)
 }

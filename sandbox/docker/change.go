@@ -28,7 +28,7 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 	restart := was.Status != schema.StatusOK && was.Status != container.StatePaused && !strings.HasPrefix(was.Status, gatewayStatus)
 	hold := want.Status != schema.StatusOK
 	if restart || hold {
-		if err := e.Stop(ctx, object); err != nil {
+		if err := e.stop(ctx, object); err != nil {
 			return err
 		}
 	}
@@ -39,7 +39,9 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 	}
 	if !reflect.DeepEqual(resources(was.Limits), resources(want.Limits)) || was.Restart != want.Restart {
 		update := container.UpdateConfig{Resources: resources(want.Limits), RestartPolicy: restartPolicy(want.Restart)}
-		if _, err := e.client.ContainerUpdate(ctx, object.ID, update); err != nil {
+		if _, err := e.client.ContainerUpdate(ctx, object.ID, update); err != nil && want.Limits.Memory < was.Limits.Memory {
+			return fmt.Errorf("its memory could not be lowered, probably as it uses more; -replace starts it afresh (%w)", err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -81,8 +83,7 @@ func (e *Engine) rejoin(ctx context.Context, object *sandbox.Object, want []stri
 	return nil
 }
 
-// Stop implements sandbox.Mutator.
-func (e *Engine) Stop(ctx context.Context, object *sandbox.Object) error {
+func (e *Engine) stop(ctx context.Context, object *sandbox.Object) error {
 	if object.Spec.Sandbox.Status == container.StatePaused {
 		_ = e.client.ContainerUnpause(ctx, object.ID) // so that it hears the signal; it is killed if it does not
 	}
@@ -106,7 +107,7 @@ func (e *Engine) SetAside(ctx context.Context, object *sandbox.Object) error {
 			return err
 		}
 	}
-	return errors.Join(e.Stop(ctx, object), e.closeGateway(ctx, object))
+	return errors.Join(e.stop(ctx, object), e.closeGateway(ctx, object))
 }
 
 // Restore implements sandbox.Mutator.
@@ -119,7 +120,10 @@ func (e *Engine) Restore(ctx context.Context, object *sandbox.Object) error {
 	if err != nil {
 		return err
 	}
-	err = e.openGateway(ctx, object.Address, object.Spec.Sandbox.Network.Publish)
+	if _, err = e.install(ctx); err == nil { // the new sandbox may have had another user, and been given the volumes
+		err = e.fillVolumes(ctx, sandbox.Request{Spec: object.Spec}, origin{})
+	}
+	err = errors.Join(err, e.openGateway(ctx, object.Address, object.Spec.Sandbox.Network.Publish))
 	if object.Running || object.Aside && object.State != stateDone {
 		err = errors.Join(err, e.client.ContainerStart(ctx, object.ID, container.StartOptions{}))
 	}
@@ -141,7 +145,7 @@ func (e *Engine) Remove(ctx context.Context, object *sandbox.Object) error {
 	if object.Running && object.Spec.Sandbox.StopTimeout == 0 {
 		e.unplug(ctx, object) // the removal kills it
 	} else if object.Running {
-		if err := unlessGone(e.Stop(ctx, object)); err != nil {
+		if err := unlessGone(e.stop(ctx, object)); err != nil {
 			return err
 		}
 	}

@@ -95,7 +95,7 @@ func (e *Engine) originOf(ctx context.Context, request sandbox.Request) (o origi
 	s := request.Spec.Sandbox
 	o = origin{
 		Version: originVersion, Image: s.Image, ImageDigest: s.ImageDigest, PassEnv: s.PassEnv, Secrets: s.Secrets,
-		Filesystem: s.Filesystem, Mounts: s.Mounts, Publish: s.Network.Publish,
+		Filesystem: s.Filesystem, Mounts: s.Mounts, Publish: s.Network.Publish, Supersedes: request.Supersedes,
 	}
 	if profile, own := s.Privileges.SeccompProfile(); own {
 		o.Seccomp = string(profile)

@@ -83,4 +83,4 @@ func Connect(ctx context.Context, project string, helper HelperProgram) (*Engine
 func (e *Engine) Close() error { return e.client.Close() }
 
 // SharesHost reports whether host paths mean the same to the engine as to the user.
-func (e *Engine) SharesHost() bool { return strings.HasPrefix(e.host, "unix://") }
+func (e *Engine) SharesHost() bool { return e.Host().Shared }

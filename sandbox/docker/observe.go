@@ -187,10 +187,16 @@ func networkObject(n network.Inspect) *sandbox.Object {
 // Host implements sandbox.Observer.
 func (e *Engine) Host() sandbox.Host {
 	socket, local := strings.CutPrefix(e.host, "unix://")
-	if !local {
-		return sandbox.Host{}
-	}
-	return sandbox.Host{Shared: true, Sockets: []string{socket}}
+	return sandbox.Host{Shared: local, Sockets: func() []string {
+		info, err := e.info()
+		if err != nil || !local {
+			return []string{socket}
+		}
+		if info.Containerd != nil && info.Containerd.Address != "" {
+			return []string{socket, info.DockerRootDir, info.Containerd.Address}
+		}
+		return []string{socket, info.DockerRootDir}
+	}}
 }
 
 // Fixed implements sandbox.Observer.

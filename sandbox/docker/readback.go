@@ -29,7 +29,7 @@ func (e *Engine) sandboxObject(c *container.InspectResponse, networks map[string
 	s.Name, s.ImageID = name, c.Image
 	s.Network.Join = joined(c, address, networks)
 	object := &sandbox.Object{
-		Address: address, ID: c.ID, Name: name, Spec: schema.Spec{Sandbox: s}, Anchors: o.Anchors,
+		Address: address, ID: c.ID, Name: name, Spec: schema.Spec{Sandbox: s}, Anchors: o.Anchors, Supersedes: o.Supersedes,
 		Running:    c.State.Running,
 		Aside:      name == address.ObjectName(e.project)+asideSuffix,
 		Unfinished: c.State.Status == container.StateCreated,
@@ -60,7 +60,7 @@ func specOf(c settings, o origin) (s *schema.Sandbox, seccomp []byte) {
 		Limits:  limitsOf(c.Host.Resources), Health: healthOf(c.Healthcheck),
 	}
 	if first, wrapped := wire.ParseInit(c.Entrypoint); wrapped {
-		s.Entrypoint = first.Command
+		s.Entrypoint, s.StopSignal = first.Command, first.StopSignal
 	}
 	for _, entry := range c.Env {
 		name, value, _ := strings.Cut(entry, "=")

@@ -39,6 +39,7 @@ type origin struct {
 	Publish     []schema.Port     `json:"publish,omitempty"`
 	Seccomp     string            `json:"seccomp,omitempty"` // the profile's path
 
+	Supersedes    string         `json:"supersedes,omitempty"`
 	Anchors       schema.Anchors `json:"anchors,omitzero"`
 	Helper        installation   `json:"helper"`
 	SecretsVolume string         `json:"secrets_volume,omitempty"`
@@ -79,6 +80,10 @@ func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetw
 	c.Image, c.Entrypoint, c.Cmd = s.ImageID, first.Args(), s.Command
 	c.Hostname, c.User, c.WorkingDir = hostname(address), string(s.User), string(s.Workdir)
 	c.StopSignal, c.StopTimeout = s.StopSignal, new(int(time.Duration(s.StopTimeout).Seconds()))
+	if s.StopTimeout == 0 {
+		// One that is ignored: if a container ends between the signal and the kill, docker restart leaves it with no root.
+		c.StopSignal = "SIGURG"
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		c.Env = append(c.Env, name+"="+s.Env[name])
 	}

@@ -20,18 +20,34 @@ type Resolver struct {
 	anchors schema.Anchors
 	rules   []string
 	private []string
+	sources []string // sorted
+	writes  map[string]bool
 	matches map[string]walked
 }
 
-// NewResolver returns a resolver. No sandbox may write to rules, the files and
-// folders that the configuration is made of, or to private, Sandform's own folders.
-func NewResolver(anchors schema.Anchors, rules, private []string) *Resolver {
-	r := &Resolver{anchors: anchors, matches: map[string]walked{}}
-	for _, path := range rules {
-		// A link can be pointed elsewhere, so both it and its target are rules.
-		r.rules = append(r.rules, Real(path), filepath.Join(Real(filepath.Dir(path)), filepath.Base(path)))
+// Paths are the absolute host paths of a whole project.
+type Paths struct {
+	Rules   []string // what the configuration is made of; no sandbox may write them
+	Private []string // Sandform's own folders; nor these
+	Sources []string // what is mounted or copied; no sandbox may put something else in their place
+	Writes  []string // those of Sources that some sandbox may write
+}
+
+// NewResolver returns a resolver.
+func NewResolver(anchors schema.Anchors, paths Paths) *Resolver {
+	r := &Resolver{anchors: anchors, matches: map[string]walked{}, writes: map[string]bool{}}
+	for _, path := range schema.SortSet(paths.Rules) {
+		// A link can be pointed elsewhere, so those on the way are rules too.
+		r.rules = append(append(r.rules, Real(path)), linksOn(path)...)
 	}
-	for _, path := range private {
+	for _, path := range schema.SortSet(paths.Sources) {
+		r.sources = append(r.sources, Real(path))
+	}
+	r.sources = schema.SortSet(r.sources)
+	for _, path := range schema.SortSet(paths.Writes) {
+		r.writes[Real(path)] = true
+	}
+	for _, path := range paths.Private {
 		if path != "" {
 			r.private = append(r.private, Real(path))
 		}
@@ -48,6 +64,23 @@ func Real(path string) string {
 		return filepath.Join(Real(parent), filepath.Base(path))
 	}
 	return path
+}
+
+// linksOn returns where the links that lead to a path really lie.
+func linksOn(path string) (links []string) {
+	const mostLinks = 40
+	for pending := []string{path}; len(pending) > 0 && len(links) < mostLinks; pending = pending[1:] {
+		for step := pending[0]; step != filepath.Dir(step); step = filepath.Dir(step) {
+			if target, err := os.Readlink(step); err == nil {
+				folder := Real(filepath.Dir(step))
+				if links = append(links, filepath.Join(folder, filepath.Base(step))); !filepath.IsAbs(target) {
+					target = filepath.Join(folder, target)
+				}
+				pending = append(pending, target)
+			}
+		}
+	}
+	return links
 }
 
 // Problem is a host path that cannot be granted as written.
@@ -112,7 +145,7 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 			mounts = append(mounts, r.below(g, r.anchors.Dir, false))
 		}
 	}
-	r.assemble(l, mounts, others)
+	r.assemble(l, append(r.pins(l), mounts...), others)
 	return l
 }
 
@@ -129,6 +162,13 @@ func (r *Resolver) add(l *Layout, g grant) {
 	}
 	if reserved := schema.ReservedTarget(g.target); reserved != "" {
 		l.refuse(g, "The sandbox has its own %s. Use a mount block with another target.", reserved)
+	}
+	for _, link := range linksOn(r.anchors.Abs(written)) {
+		for dir := filepath.Dir(link); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if r.writes[dir] && (!schema.Within(link, r.anchors.Dir) || schema.Within(dir, r.anchors.Dir)) {
+				l.refuse(g, "%s is a link that a sandbox can point elsewhere. Name the path that it leads to.", link)
+			}
+		}
 	}
 	at := slices.IndexFunc(l.grants, func(other grant) bool { return other.target == g.target })
 	switch {
@@ -156,68 +196,6 @@ func (r *Resolver) below(g grant, real string, writable bool) grant {
 	target := filepath.Join(g.target, strings.TrimPrefix(real, g.real))
 	bind := schema.Bind{Source: r.anchors.Like(g.Source, real), Target: r.anchors.Like(g.Target, target), Writable: writable}
 	return grant{Bind: bind, real: real, target: target}
-}
-
-// checkWrite refuses a write grant through which a sandbox could change its own rules.
-func (r *Resolver) checkWrite(l *Layout, g grant) bool {
-	if g.real == r.anchors.Dir {
-		l.refuse(g, "%s holds the configuration, so the sandbox could edit its own rules. "+
-			"Move the configuration into a %s folder, or grant a folder below.", g.real, schema.Folder)
-		return false
-	}
-	for _, private := range r.private {
-		if schema.Within(private, g.real) || schema.Within(g.real, private) {
-			l.refuse(g, "It would let the sandbox write to %s, which is Sandform's own. Grant a narrower folder.", private)
-			return false
-		}
-	}
-	coversFolder := schema.Within(r.anchors.Dir, g.real)
-	for _, rule := range r.rules {
-		mountedReadOnly := coversFolder && schema.Within(rule, r.anchors.Dir)
-		if schema.Within(rule, g.real) && !mountedReadOnly || filepath.Dir(g.real) == rule && filepath.Base(rule) == "baselines" {
-			l.refuse(g, "The configuration reads %s, so the sandbox could edit its own rules. Move that, or grant a narrower folder.", rule)
-			return false
-		}
-	}
-	return true
-}
-
-// assemble fills in Binds. Under a writable mount, each folder on the way to another
-// mount becomes a mount too, because a mount point cannot be renamed.
-func (r *Resolver) assemble(l *Layout, mounts []grant, others map[string]bool) {
-	byTarget := map[string]grant{}
-	var inner []string
-	for _, m := range mounts {
-		byTarget[m.target] = m
-		inner = append(inner, m.target)
-	}
-	for _, mask := range l.Hidden {
-		inner = append(inner, r.anchors.Abs(mask.Target))
-	}
-	for target := range others {
-		inner = append(inner, target)
-	}
-	for _, target := range inner {
-		var way []string
-		for dir := filepath.Dir(target); dir != filepath.Dir(dir) && !others[dir]; dir = filepath.Dir(dir) {
-			outer, mounted := byTarget[dir]
-			if !mounted {
-				way = append(way, dir)
-				continue
-			}
-			for _, dir := range way {
-				real := filepath.Join(outer.real, strings.TrimPrefix(dir, outer.target))
-				if resolved, _ := filepath.EvalSymlinks(real); outer.Writable && resolved == real {
-					byTarget[dir] = r.below(outer, real, true)
-				}
-			}
-			break
-		}
-	}
-	for _, m := range byTarget {
-		l.Binds = append(l.Binds, m.Bind)
-	}
-	l.Binds = schema.SortSet(l.Binds)
 }
 
 // Owner returns the first owner of a write grant who is not root.
