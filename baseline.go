@@ -84,7 +84,7 @@ func RecordBaselines(ctx context.Context, source Source, addresses []schema.Addr
 }
 
 func applyTwin(ctx context.Context, twin *schema.Config, planning plan.Options, options ApplyOptions, copies *hostfs.Copies) ([]string, error) {
-	s := &sites{}
+	s := &sites{namedOnly: true}
 	defer s.close()
 	review, err := s.review(ctx, twin, planning)
 	if err != nil {
@@ -112,9 +112,9 @@ func applyTwin(ctx context.Context, twin *schema.Config, planning plan.Options, 
 
 // removeTwin destroys the disposable project, which a killed recording may have left. The caller holds the real one's lock.
 func removeTwin(ctx context.Context, config *schema.Config) error {
-	empty := &schema.Config{Anchors: config.Anchors, Project: config.Project}
+	empty := &schema.Config{Anchors: config.Anchors, Project: config.Project, Sites: config.Sites}
 	empty.Project.Name += twinSuffix
-	s := &sites{}
+	s := &sites{namedOnly: true}
 	defer s.close()
 	review, err := s.review(ctx, empty, plan.Options{Destroy: true, DestroyData: true})
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
@@ -22,7 +21,10 @@ type Project struct {
 
 // Open finds a project's objects. Of its configuration, only the project block has to be sound.
 func Open(ctx context.Context, source Source) (*Project, error) {
-	config, err := source.load(schema.Options{ProjectOnly: true})
+	config, err := source.load(schema.Options{AllowUnset: true})
+	if err != nil || config.Project.Name == "" {
+		config, err = source.load(schema.Options{ProjectOnly: true})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +48,8 @@ type Resource struct {
 	Name    string         `json:"name"`
 	ID      string         `json:"id"`
 	State   string         `json:"state"`
+	// Limits says what enforces each limit, on a runtime where that varies.
+	Limits string `json:"limits,omitempty"`
 	// Recorded is nil for an object that no apply has finished with.
 	Recorded *schema.Spec `json:"recorded,omitempty"`
 }
@@ -64,7 +68,7 @@ func (p *Project) Resources() []Resource {
 		case c.Actual.Sandbox != nil && c.Actual.Sandbox.Status == plan.StatusHeld:
 			r.Name, r.State = c.Object.Name, plan.StatusHeld
 		case c.Object != nil:
-			r.Name, r.State = c.Object.Name, c.Object.State
+			r.Name, r.State, r.Limits = c.Object.Name, c.Object.State, c.Object.Limits
 		case c.Actual.Image != nil:
 			r.Name, r.State = c.Entry.Image.Ref, "present"
 		}
@@ -110,9 +114,9 @@ func (p *Project) Reveal(name string) (state.Output, error) {
 
 // Sandbox is a live sandbox.
 type Sandbox struct {
-	access  sandbox.Access
-	id      string
-	timeout time.Duration
+	access sandbox.Access
+	id     string
+	limits schema.Limits
 }
 
 // Sandbox returns the sandbox with a name such as worker, worker["a"] or sandbox.worker.
@@ -137,14 +141,12 @@ func (p *Project) Sandbox(name string) (*Sandbox, error) {
 	if c.Object == nil || c.Entry == nil || c.Entry.ID != c.Object.ID {
 		return nil, fmt.Errorf("%s is gone, or is not the one in the record; run sandform apply", c.Address)
 	}
-	return &Sandbox{access: p.sites.runtimes[c.Site.Name], id: c.Object.ID, timeout: time.Duration(c.Actual.Sandbox.Limits.Timeout)}, nil
+	return &Sandbox{access: p.sites.runtimes[c.Site.Name], id: c.Object.ID, limits: c.Actual.Sandbox.Limits}, nil
 }
 
 // Exec runs a command and returns its exit code. The sandbox's own timeout holds if it is the shorter.
 func (s *Sandbox) Exec(ctx context.Context, command sandbox.Command) (int, error) {
-	if s.timeout > 0 {
-		command.Timeout = min(cmp.Or(command.Timeout, s.timeout), s.timeout)
-	}
+	command.Timeout = s.limits.Shorter(command.Timeout)
 	return s.access.Exec(ctx, s.id, command)
 }
 

@@ -61,8 +61,8 @@ func Plan(ctx context.Context, source Source, options plan.Options) (*Review, er
 	s := &sites{}
 	defer s.close()
 	// The site is read while the rest of the configuration is evaluated.
-	config, err := source.load(schema.Options{Named: func(project schema.Project) {
-		go s.look(ctx, project.Site(), project.Name)() //nolint:errcheck // review gets the same result
+	config, err := source.load(schema.Options{Named: func(project, site string) {
+		go s.look(ctx, site, project)() //nolint:errcheck // review gets the same result
 	}})
 	if err != nil {
 		return nil, err

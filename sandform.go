@@ -8,6 +8,7 @@ package sandform
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"path/filepath"
 
 	"github.com/sandform/sandform/internal/userdir"
@@ -36,6 +37,9 @@ func (s Source) Find() (schema.Location, error) {
 
 func (s Source) load(options schema.Options) (*schema.Config, error) {
 	location, err := s.Find()
+	if errors.Is(err, schema.ErrNoConfiguration) && options.Run != nil {
+		location, err = schema.Location{Dir: filepath.Join(userdir.State(), "no-configuration")}, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -28,12 +28,15 @@ type InitOptions struct {
 
 // Init writes a project where there is none, and pins its images. It returns the files that it wrote.
 func Init(ctx context.Context, source Source, options InitOptions) (written []string, err error) {
-	runtime := cmp.Or(options.Runtime, schema.RuntimeDocker)
+	runtime := cmp.Or(options.Runtime, defaultRuntime())
+	if options.Runtime == "" && options.Image != "" {
+		runtime = schema.RuntimeDocker
+	}
 	if !slices.Contains(Runtimes(), runtime) {
 		return nil, fmt.Errorf("this version of Sandform has no runtime %q; it has: %s", runtime, strings.Join(Runtimes(), ", "))
 	}
 	if _, err = source.Find(); errors.Is(err, schema.ErrNoConfiguration) {
-		written, err = scaffold(cmp.Or(source.Dir, "."), runtime, cmp.Or(options.Image, schema.FromScratch))
+		written, err = scaffold(cmp.Or(source.Dir, "."), runtime, options.Image)
 	} else if err == nil && options.Image != "" {
 		err = errors.New("there is a configuration already, and -image is for a new one; edit its image instead")
 	}
@@ -47,7 +50,7 @@ func Init(ctx context.Context, source Source, options InitOptions) (written []st
 
 	var found []*plan.Site
 	var unreachable error
-	for _, name := range config.Sites() {
+	for _, name := range config.Sites {
 		site := &plan.Site{Name: name, Record: &state.Record{}}
 		if runtime, err := connect(ctx, name, config.Project.Name); err == nil { // with no engine, no image is local
 			defer runtime.Close()
@@ -75,20 +78,11 @@ const firstConfiguration = `project {
   name    = %q
   runtime = %q
 }
-
-image "main" {
-  from = %q%s
-
-  copy {
-    source = "./app"
-    target = "/app"
-  }
-}
-
+%s
 # Closed by default: no network, a read-only root, no capabilities, not root.
 # With no command it idles, and waits for: sandform exec main -- COMMAND
 sandbox "main" {
-  image = image.main
+  %s
 
   limits {
     memory = "256MiB"
@@ -105,6 +99,21 @@ policy "small" {
 }
 `
 
+const firstImage = `
+image "main" {
+  from = %q%s
+
+  copy {
+    source = "./app"
+    target = "/app"
+  }
+}
+`
+
+const firstGrant = `filesystem {
+    read = ["./app"]
+  }`
+
 func scaffold(dir, runtime, image string) (written []string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
@@ -112,13 +121,15 @@ func scaffold(dir, runtime, image string) (written []string, err error) {
 	words := strings.FieldsFunc(strings.ToLower(filepath.Base(dir)), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
 	stem := cmp.Or(strings.Join(words, "-"), "project")
 	name := stem[:min(len(stem), 30)] + "-" + strings.ToLower(rand.Text()[:6])
-	hint := ""
-	if image == schema.FromScratch {
-		hint = ` # holds no programs; try "python:3.13-slim"`
+	imageBlock, files := fmt.Sprintf(firstImage, image, ""), "image = image.main"
+	if image == "" && runtime == schema.RuntimeProcess {
+		imageBlock, files = "", firstGrant
+	} else if image == "" {
+		imageBlock = fmt.Sprintf(firstImage, schema.FromScratch, ` # holds no programs; try "python:3.13-slim"`)
 	}
 	for _, file := range [][2]string{
-		{"app/hello.txt", "What is in this folder is copied to /app in the image.\n"},
-		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, name, runtime, image, hint)},
+		{"app/hello.txt", "The sandbox can read what is in this folder.\n"},
+		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, name, runtime, imageBlock, files)},
 	} {
 		path := filepath.Join(dir, schema.Folder, file[0])
 		if _, err := os.Lstat(path); err == nil {
@@ -143,13 +154,16 @@ func Doctor(ctx context.Context, source Source) []sandbox.Diagnosis {
 		configuration.Finding, configuration.OK = "not valid; sandform validate says why", false
 	default:
 		configuration.Finding = "in " + config.Anchors.Dir
-		project, names = config.Project.Name, config.Sites()
+		if project = config.Project.Name; len(config.Sites) > 0 {
+			names = config.Sites
+		}
 	}
 	found := []sandbox.Diagnosis{configuration}
 	for _, name := range names {
 		runtime, err := connect(ctx, name, project)
 		if err != nil {
-			found = append(found, sandbox.Diagnosis{Subject: name, Finding: err.Error()})
+			// With no configuration, no runtime is needed in particular.
+			found = append(found, sandbox.Diagnosis{Subject: name, Finding: err.Error(), OK: project == "" && name != defaultRuntime()})
 			continue
 		}
 		found = append(found, runtime.Diagnose(ctx)...)

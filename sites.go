@@ -4,34 +4,58 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/sandform/sandform/images"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/docker"
+	"github.com/sandform/sandform/sandbox/process"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
 
 // Runtimes lists the runtimes that this build has.
-func Runtimes() []string { return []string{schema.RuntimeDocker} }
+func Runtimes() []string { return []string{schema.RuntimeDocker, schema.RuntimeProcess} }
 
 // connect reaches one project's objects at a site.
 func connect(ctx context.Context, site, project string) (sandbox.Runtime, error) {
-	if site != schema.RuntimeDocker {
-		return nil, fmt.Errorf("the project has objects at the site %q, which this version of Sandform cannot reach; upgrade it", site)
+	engine := func() (sandbox.Runtime, error) {
+		engine, err := docker.Connect(ctx, project, helperProgram())
+		if err != nil {
+			return nil, err
+		}
+		return engine, nil
 	}
-	engine, err := docker.Connect(ctx, project, helperProgram())
+	switch site {
+	case schema.RuntimeDocker:
+		return engine()
+	case schema.RuntimeProcess:
+		return process.Open(project, sync.OnceValues(func() (images.Writer, error) { return engine() }))
+	}
+	return nil, fmt.Errorf("the project has objects at the site %q, which this version of Sandform cannot reach; upgrade it", site)
+}
+
+// hasRecord asks a site that the configuration does not name. One that does not answer soon has none.
+func hasRecord(ctx context.Context, site, project string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	runtime, err := connect(ctx, site, project)
 	if err != nil {
-		return nil, err
+		return false
 	}
-	return engine, nil
+	defer runtime.Close()
+	record, _ := runtime.ReadRecord(ctx)
+	return record != nil
 }
 
 // sites holds a project's connections, and its locks when it is to change.
 type sites struct {
+	// namedOnly does not go looking for a site that the project may have left.
+	namedOnly bool
 	// lock, if set, is called on each site before it is looked at.
 	lock func(context.Context, sandbox.Runtime) error
 
@@ -67,22 +91,44 @@ func (s *sites) look(ctx context.Context, name, project string) func() (*plan.Si
 	return s.looks[name]
 }
 
-// all reads the sites that the configuration names, and those that their records do.
-func (s *sites) all(ctx context.Context, config *schema.Config) ([]*plan.Site, error) {
-	var found []*plan.Site
-	for names := config.Sites(); len(found) < len(names); {
-		site, err := s.look(ctx, names[len(found)], config.Project.Name)()
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, site)
-		for _, name := range site.Record.Sites {
+// all reads the sites that the configuration names, and those that the project has left: any
+// that a record names, this machine, and Docker until the project has a record somewhere else.
+func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.Site, err error) {
+	project, names, recorded := config.Project.Name, slices.Clone(config.Sites), false
+	add := func(more ...string) error {
+		for _, name := range more {
 			if !slices.Contains(names, name) {
 				names = append(names, name)
 			}
 		}
+		for len(found) < len(names) {
+			site, err := s.look(ctx, names[len(found)], project)()
+			if err != nil {
+				return err
+			}
+			found, recorded = append(found, site), recorded || site.Record.Serial > 0
+			names = append(names, slices.DeleteFunc(slices.Clone(site.Record.Sites), func(name string) bool { return slices.Contains(names, name) })...)
+		}
+		return nil
 	}
-	return found, nil
+	if err = add(); err == nil && process.Holds(project) {
+		err = add(schema.RuntimeProcess)
+	}
+	if err == nil && !recorded && !s.namedOnly && !slices.Contains(names, schema.RuntimeDocker) && hasRecord(ctx, schema.RuntimeDocker, project) {
+		err = add(schema.RuntimeDocker)
+	}
+	if err == nil && len(found) == 0 {
+		err = add(defaultRuntime())
+	}
+	return found, err
+}
+
+// defaultRuntime is for a project that has nothing to choose by.
+func defaultRuntime() string {
+	if runtime.GOOS == "linux" {
+		return schema.RuntimeProcess
+	}
+	return schema.RuntimeDocker
 }
 
 func (s *sites) close() {

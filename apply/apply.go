@@ -63,6 +63,8 @@ type applier struct {
 	runtimes map[string]sandbox.Runtime
 	options  Options
 
+	slots sync.Map // a change under way → what frees its place
+
 	mutex     sync.Mutex
 	next      map[*plan.Site]*state.Record
 	log       map[*plan.Site][]string
@@ -70,12 +72,7 @@ type applier struct {
 	result    Result
 }
 
-// Run applies the plan. The caller holds the lock of every site. When ctx ends,
-// each change in hand is finished or undone, no other starts, and the record is written.
-func Run(ctx context.Context, p *plan.Plan, runtimes map[string]sandbox.Runtime, options Options) (*Result, error) {
-	if err := p.RequireSecrets(); err != nil {
-		return nil, err
-	}
+func newApplier(p *plan.Plan, runtimes map[string]sandbox.Runtime, options Options) *applier {
 	if options.Progress == nil {
 		options.Progress = func(Event) {}
 	}
@@ -87,6 +84,16 @@ func Run(ctx context.Context, p *plan.Plan, runtimes map[string]sandbox.Runtime,
 	for _, site := range p.Sites {
 		a.next[site] = site.Record.Next()
 	}
+	return a
+}
+
+// Run applies the plan. The caller holds the lock of every site. When ctx ends,
+// each change in hand is finished or undone, no other starts, and the record is written.
+func Run(ctx context.Context, p *plan.Plan, runtimes map[string]sandbox.Runtime, options Options) (*Result, error) {
+	if err := p.RequireSecrets(); err != nil {
+		return nil, err
+	}
+	a := newApplier(p, runtimes, options)
 	if err := a.savePins(); err != nil {
 		return nil, err
 	}
@@ -104,19 +111,9 @@ func (a *applier) change(ctx context.Context) error {
 	isImage := func(c *plan.Change) bool { return c.Address.Kind() == schema.KindImage }
 	isSandbox := func(c *plan.Change) bool { return c.Address.Kind() == schema.KindSandbox }
 
-	realizes := slices.ContainsFunc(a.plan.Changes, (*plan.Change).MustRealize)
-	if err := a.each(ctx, forwards, a.makeImage, func(c *plan.Change) bool { return isImage(c) && c.Desired.Exists() }); err != nil {
+	if err := a.makeImages(ctx); err != nil {
 		return err
 	}
-	if realizes {
-		if err := a.plan.Reveal(ctx); err != nil {
-			return err
-		}
-		if err := errors.Join(a.options.Judge(a.plan), a.plan.RequireSecrets()); err != nil {
-			return err
-		}
-	}
-
 	for _, phase := range []struct {
 		direction direction
 		do        step
@@ -136,6 +133,19 @@ func (a *applier) change(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// makeImages pulls and builds, and has what that reveals judged.
+func (a *applier) makeImages(ctx context.Context) error {
+	realizes := slices.ContainsFunc(a.plan.Changes, (*plan.Change).MustRealize)
+	err := a.each(ctx, forwards, a.makeImage, func(c *plan.Change) bool { return c.Desired.Image != nil })
+	if err != nil || !realizes {
+		return err
+	}
+	if err := a.plan.Reveal(ctx); err != nil {
+		return err
+	}
+	return errors.Join(a.options.Judge(a.plan), a.plan.RequireSecrets())
 }
 
 // report runs work as one announced change, and counts it if it succeeds.

@@ -94,8 +94,8 @@ func entryOf(c *plan.Change, id string) *state.Entry {
 }
 
 // readBack waits for an object, and fails unless the runtime reports it as it was asked for.
-func readBack(ctx context.Context, runtime sandbox.Mutator, asked *sandbox.Object) error {
-	settled, err := runtime.Settle(ctx, asked)
+func readBack(ctx context.Context, runtime sandbox.Runtime, asked *sandbox.Object) error {
+	settled, err := awaitReady(ctx, runtime, asked)
 	if err != nil {
 		return err
 	}

@@ -55,8 +55,10 @@ func (a *applier) each(ctx context.Context, direction direction, do step, select
 					<-slots
 					return
 				}
+				release := sync.OnceFunc(func() { <-slots })
+				a.slots.Store(c, release)
 				instances.Go(func() {
-					defer func() { <-slots }()
+					defer release()
 					if err := do(ctx, c); err != nil {
 						b.failed.Store(true)
 						mutex.Lock()
@@ -72,6 +74,13 @@ func (a *applier) each(ctx context.Context, direction direction, do step, select
 		failures = append(failures, cause)
 	}
 	return errors.Join(failures...)
+}
+
+// yield lets another change start while this one goes on.
+func (a *applier) yield(c *plan.Change) {
+	if release, held := a.slots.Load(c); held {
+		release.(func())()
+	}
 }
 
 func group(changes []*plan.Change, direction direction) []*block {

@@ -12,6 +12,7 @@ import (
 	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
@@ -25,9 +26,11 @@ func (a *applier) makeSandbox() step {
 	}
 	return func(ctx context.Context, c *plan.Change) error {
 		switch {
+		case c.Desired.Sandbox.OnDemand:
+			return nil
 		case c.Action == plan.NoOp:
 			if c.Object.Starting && (c.Entry == nil || awaited[c.Address.Block()]) {
-				if _, err := a.runtime(c).Settle(ctx, c.Object); err != nil {
+				if _, err := awaitReady(ctx, a.runtime(c), c.Object); err != nil {
 					return fmt.Errorf("%s: %w", c.Address, err)
 				}
 			}
@@ -95,12 +98,17 @@ func (a *applier) create(ctx context.Context, c *plan.Change, status func(string
 			return err
 		}
 	}
+	if err := hostfs.Prepare(request.Anchors, request.Spec.Sandbox.Filesystem.Binds); err != nil {
+		return err
+	}
 	created, err := runtime.Create(lasting, request)
 	if err != nil {
 		return err
 	}
-	if c.Desired.Sandbox.Health != nil {
+	if s := c.Desired.Sandbox; s.Health != nil {
 		status("waiting for its health check")
+	} else if s.Audit == nil && c.Action == plan.Create { // it only has to keep running, and nothing is down meanwhile
+		a.yield(c)
 	}
 	if err = readBack(ctx, runtime, created); err != nil {
 		err = a.withLastWords(ctx, c, created.ID, err)

@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	tagDomain     = "sandform.local/"
+	// BuiltPrefix starts the tag of every image that a project builds.
+	BuiltPrefix   = "sandform.local/"
 	tagHashLength = 24
 	// stageSuffix marks a Dockerfile's result until it is finished, so that Collect finds what a killed build left.
 	stageSuffix = "-stage"
 )
 
-func tagPrefix(project string) string { return tagDomain + repoComponent(project) + "/" }
+func tagPrefix(project string) string { return BuiltPrefix + repoComponent(project) + "/" }
 
 func builtTag(project, name, digest string) string {
 	return tagPrefix(project) + repoComponent(name) + ":" + tagHash(digest)
@@ -33,7 +34,7 @@ func tagHash(digest string) string {
 // after "__", which kept text never has, so no two texts give one result.
 func repoComponent(text string) string {
 	const longest = 80
-	if _, err := reference.WithName(tagDomain + text); err == nil && len(text) <= longest &&
+	if _, err := reference.WithName(BuiltPrefix + text); err == nil && len(text) <= longest &&
 		!strings.Contains(text, "__") && !strings.Contains(text, "/") {
 		return text
 	}

@@ -15,7 +15,7 @@ func (p *planner) auditAll(ctx context.Context) error {
 		return nil
 	}
 	for _, resource := range p.desired {
-		if s := resource.Spec.Sandbox; s != nil && s.Audit != nil {
+		if s := resource.Spec.Sandbox; s != nil && s.Audit != nil && !s.OnDemand {
 			if err := p.loadBaseline(resource.Address); err != nil {
 				return err
 			}

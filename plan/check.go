@@ -10,7 +10,14 @@ import (
 
 // check finds what in the plan cannot be carried out.
 func (p *planner) check(ctx context.Context) error {
-	proposals := map[*Site][]sandbox.Proposal{}
+	proposals, proposed, vacated := map[*Site][]sandbox.Proposal{}, map[key]*Change{}, map[schema.Port]bool{}
+	for _, c := range p.Changes {
+		if c.Action == Delete && c.Actual.Sandbox != nil {
+			for _, port := range c.Actual.Sandbox.Network.Publish {
+				vacated[port] = true
+			}
+		}
+	}
 	for _, c := range p.Changes {
 		if c.Resource == nil {
 			continue
@@ -25,26 +32,39 @@ func (p *planner) check(ctx context.Context) error {
 		if c.Desired.Exists() {
 			p.report.Add(c.Resource.Postconditions(c.After())...)
 		}
-		if c.Desired.Exists() && c.Action != NoOp && c.Desired.Image == nil {
-			unnamed := c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name)
-			proposals[c.Site] = append(proposals[c.Site], sandbox.Proposal{Address: c.Address, Spec: c.Desired, New: unnamed})
+		if c.Desired.Exists() && c.Desired.Image == nil && (c.Action != NoOp || c.Object == nil) {
+			proposals[c.Site], proposed[key{c.Site.Name, c.Address}] = append(proposals[c.Site], p.propose(c, vacated)), c
 		}
 	}
 	p.checkVolumeWriters()
 
-	for site, proposed := range proposals {
-		objections, err := site.Observer.Check(ctx, proposed, func(address schema.Address) bool {
+	for site, list := range proposals {
+		objections, err := site.Observer.Check(ctx, list, func(address schema.Address) bool {
 			c := p.byKey[key{site.Name, address}]
-			return c == nil && p.objects[key{site.Name, address}] == nil || c != nil && (c.Action != NoOp || c.Object == nil)
+			return !p.oneShot && (c == nil && p.objects[key{site.Name, address}] == nil || c != nil && (c.Action != NoOp || c.Object == nil))
 		})
 		if err != nil {
 			return err
 		}
 		for _, objection := range objections {
-			p.refuse(p.byKey[key{site.Name, objection.Address}], objection.Field, "", "%s", objection.Reason)
+			p.refuse(proposed[key{site.Name, objection.Address}], objection.Field, "", "%s", objection.Reason)
 		}
 	}
 	return nil
+}
+
+// propose describes a change to its runtime, without the ports that are not its concern:
+// those that a removal at any site frees, and those of a sandbox that does not start now.
+func (p *planner) propose(c *Change, vacated map[schema.Port]bool) sandbox.Proposal {
+	unnamed := c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name)
+	proposal := sandbox.Proposal{Address: c.Address, Spec: c.Desired, New: unnamed && c.Action != NoOp && !p.oneShot, Sets: c.Resource.Sets}
+	if s := c.Desired.Sandbox; s != nil && len(s.Network.Publish) > 0 {
+		proposal.Spec = c.Desired.Clone()
+		proposal.Spec.Sandbox.Network.Publish = slices.DeleteFunc(slices.Clone(s.Network.Publish), func(port schema.Port) bool {
+			return vacated[port] || c.Action == NoOp
+		})
+	}
+	return proposal
 }
 
 // checkVolumeWriters refuses two users writing one volume, which can belong to only one.
@@ -52,7 +72,7 @@ func (p *planner) checkVolumeWriters() {
 	writers := map[key]*Change{}
 	for _, c := range p.Changes {
 		s := c.Desired.Sandbox
-		if s == nil || slices.Contains(c.Unknown, "user") {
+		if s == nil || slices.Contains(c.Unknown, "user") || c.Site.Observer.Host().AsCaller {
 			continue
 		}
 		for _, mount := range s.Mounts {

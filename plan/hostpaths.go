@@ -124,7 +124,9 @@ func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
 	}
 	overrides := s.User.IsRoot() && (s.Privileges.Privileged ||
 		slices.Contains(s.Privileges.Capabilities, "DAC_OVERRIDE") || slices.Contains(s.Privileges.Capabilities, "ALL"))
-	if uid, gid, _ := s.User.IDs(); !overrides && !slices.Contains(c.Unknown, "user") {
+	if uid, gid, _ := s.User.IDs(); c.Site.Observer.Host().AsCaller {
+		layout.CheckWritable()
+	} else if !overrides && !slices.Contains(c.Unknown, "user") {
 		layout.CheckWritableBy(uid, gid)
 	}
 	for _, problem := range layout.Problems {

@@ -32,6 +32,7 @@ type planner struct {
 	secrets   map[string]secretValue
 	hostPaths *hostfs.Resolver
 	upgrade   bool
+	oneShot   bool
 	doomed    map[key]bool // after Reveal, what the reviewed plan deleted
 
 	// These start afresh at each comparison.
@@ -118,6 +119,9 @@ func (p *planner) compare(ctx context.Context) error {
 		return err
 	}
 	p.Problems, p.Unchecked = p.report.Diagnostics, schema.SortSet(p.Unchecked)
+	if p.oneShot {
+		return nil
+	}
 	return p.planOutputs()
 }
 

@@ -27,9 +27,17 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 	c.Desired = c.Resource.Spec.Clone()
 	c.Request = sandbox.Request{Address: c.Address, Anchors: p.Config.Anchors}
 	s := c.Desired.Sandbox
+	waits := s.OnDemand && !p.oneShot
+	if waits {
+		c.Object, c.Entry, c.Baseline = nil, nil, nil // what is there is planned apart, for removal
+	}
 
-	config := p.takeImage(c)
-	inherit(s, config)
+	var config schema.ImageConfig
+	if s.Image != "" {
+		config = p.takeImage(c)
+		inherit(s, config)
+		mountInHome(s)
+	}
 	layout := &hostfs.Layout{}
 	if hasHostPaths(s) {
 		layout = p.hostResolver().Resolve(s)
@@ -52,11 +60,15 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 			tolerated = append(tolerated, schema.FieldPath{"user"})
 		}
 	}
-	p.decide(c, tolerated)
+	if waits {
+		p.Changes = append(p.Changes, c)
+	} else {
+		p.decide(c, tolerated)
+	}
 	if c.Request.Spec = c.Desired; c.Site.Record.Resources[c.Address] != nil {
 		c.Request.Supersedes = c.Site.Record.Resources[c.Address].ID
 	}
-	if !c.Action.Makes() {
+	if !c.Action.Makes() && !waits {
 		c.Unknown = nil
 	}
 	if elsewhere && !c.Action.Makes() {
@@ -120,6 +132,18 @@ func inherit(s *schema.Sandbox, image schema.ImageConfig) {
 	}
 }
 
+// mountInHome settles the targets under ~ of a sandbox with an image, which may not say where its home is.
+func mountInHome(s *schema.Sandbox) {
+	if !slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Target[0] == '~' }) {
+		return
+	}
+	s.Env, s.Mounts = merged(map[string]string{"HOME": sandbox.DefaultHome}, s.Env), slices.Clone(s.Mounts)
+	for i := range s.Mounts {
+		s.Mounts[i].Target = schema.MountPoint(s.Mounts[i].Target.In(schema.CleanInner(s.Env["HOME"])))
+	}
+	s.Mounts = schema.SortSet(s.Mounts)
+}
+
 func rounded(d schema.Duration) schema.Duration {
 	return schema.Duration(time.Duration(d).Round(time.Millisecond))
 }
@@ -174,6 +198,10 @@ func (p *planner) chooseUser(ctx context.Context, c *Change, image schema.ImageC
 func (p *planner) lookUpUser(ctx context.Context, c *Change) (found bool) {
 	s := c.Desired.Sandbox
 	image := s.ImageID
+	if s.Image == "" {
+		p.refuse(c, "user", "", "With no image there is nowhere to look a name up. Give a number.")
+		return false
+	}
 	if image == "" {
 		if c.Unknown = append(c.Unknown, "user"); c.Object == nil {
 			return false
@@ -203,12 +231,16 @@ func (p *planner) implyVolumes(c *Change, image schema.ImageConfig) {
 			p.refuse(c, "image", "", "The image declares a volume at %s, which the runtime needs for itself. Build one that does not.", reserved)
 			continue
 		}
+		if p.oneShot || s.OnDemand { // nothing of a run is kept
+			s.Mounts = schema.SortSet(append(slices.Clip(s.Mounts), schema.Mount{Target: schema.MountPoint(target), Tmpfs: s.Limits.Memory, Writable: true}))
+			continue
+		}
 		address := c.Address.VolumeAt(target)
 		volume := p.newChange(c.Site, address)
 		volume.Resource = c.Resource.Implied(address, schema.Spec{Volume: &schema.Volume{Name: address.ObjectName(p.Config.Project.Name)}})
 		volume.Desired = volume.Resource.Spec
 		p.decide(volume, nil)
-		s.Mounts = schema.SortSet(append(slices.Clip(s.Mounts), schema.Mount{Target: schema.InnerPath(target), Volume: string(address), Writable: true}))
+		s.Mounts = schema.SortSet(append(slices.Clip(s.Mounts), schema.Mount{Target: schema.MountPoint(target), Volume: string(address), Writable: true}))
 	}
 }
 

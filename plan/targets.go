@@ -17,7 +17,7 @@ func (p *planner) selectResources() error {
 		}
 	}
 	for _, r := range p.Config.Resources {
-		if s := r.Spec.Sandbox; s != nil && !schema.IsImageAddress(s.Image) {
+		if s := r.Spec.Sandbox; s != nil && s.Image != "" && !schema.IsImageAddress(s.Image) {
 			declare(r.Implied(schema.ImageAt(s.Image), schema.Spec{Image: &schema.Image{From: s.Image}}))
 		}
 		declare(r)
@@ -36,7 +36,7 @@ func (p *planner) selectResources() error {
 		p.selected = closure(p.Options.Targets, needs, p.Options.Destroy)
 	}
 	if !p.Options.Destroy && !p.Options.DriftOnly {
-		p.desired = slices.DeleteFunc(all, func(r *schema.Resource) bool { return !p.selected(r.Address) })
+		p.desired = slices.DeleteFunc(all, func(r *schema.Resource) bool { return !p.selected(r.Address) || p.sites[r.Site] == nil })
 	}
 	return nil
 }

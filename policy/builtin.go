@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +27,7 @@ var builtins = []builtin{
 	{"engine_socket", "filesystem", schema.Deny, engineSocket},
 	{"dangerous_capability", "privileges.capabilities", schema.Deny, dangerousCapability},
 	{"writable_system_path", "filesystem.write", schema.Deny, writableSystemPath},
+	{"writable_startup_path", "filesystem.write", schema.Deny, writableStartupPath},
 	{"root_user", "user", schema.Deny, rootUser},
 	{"unconfined_seccomp", "privileges.seccomp", schema.Deny, unconfinedSeccomp},
 	{"public_port", "network.publish", schema.Warn, publicPort},
@@ -45,8 +45,8 @@ func Builtins() []string {
 
 // host is this machine's side of a judgement. Its lists have their links resolved.
 type host struct {
-	anchors         schema.Anchors
-	sockets, system func() []string
+	anchors                  schema.Anchors
+	sockets, system, startup func() []string
 }
 
 func builtinRules(anchors schema.Anchors) []rule {
@@ -54,6 +54,7 @@ func builtinRules(anchors schema.Anchors) []rule {
 		anchors: anchors,
 		sockets: sync.OnceValue(func() []string { return withRealPaths(engineSockets(anchors.Home)) }),
 		system:  sync.OnceValue(func() []string { return withRealPaths(systemFolders) }),
+		startup: sync.OnceValue(func() []string { return withRealPaths(startupPaths(anchors.Home)) }),
 	}
 	rules := make([]rule, len(builtins))
 	for i, b := range builtins {
@@ -101,57 +102,6 @@ func privileged(_ *host, s *subject) (offences []string) {
 	return offences
 }
 
-func engineSockets(home string) []string {
-	sockets := []string{"/var/run/docker.sock", "/var/run/docker", "/run/containerd", "/run/podman", "/run/crio", "/run/k3s", "/run/buildkit"}
-	for _, runtimeDir := range []string{os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", os.Getuid())} {
-		if runtimeDir != "" {
-			sockets = append(sockets, filepath.Join(runtimeDir, "docker.sock"), filepath.Join(runtimeDir, "podman"))
-		}
-	}
-	for _, inHome := range []string{".docker/run", ".docker/desktop", ".colima", ".orbstack/run", ".rd/docker.sock"} {
-		if path := filepath.Join(home, inHome); home != "" && exists(path) {
-			sockets = append(sockets, path)
-		}
-	}
-	return append(sockets, "/run/docker.sock", "/run/docker")
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-func engineSocket(h *host, s *subject) (offences []string) {
-	binds := s.spec.Sandbox.Filesystem.Binds
-	if len(binds) == 0 {
-		return nil
-	}
-	sockets := append(withRealPaths(s.change.Site.Observer.Host().Sockets()), h.sockets()...)
-	for _, bind := range binds {
-		source := h.anchors.Abs(bind.Source)
-		info, _ := os.Stat(source)
-		at := slices.IndexFunc(sockets, func(socket string) bool {
-			other, err := os.Stat(socket) // a hard link is the same socket
-			return overlap(source, socket) || err == nil && info != nil && os.SameFile(info, other)
-		})
-		// Every process's root, and so every socket, can be reached through /proc.
-		if at >= 0 || source == "/proc" || holdsSocket(source) {
-			offences = append(offences, fmt.Sprintf(
-				"%s leads to a container engine's socket or data, even when it is read-only. Grant a narrower path.", source))
-		}
-	}
-	return offences
-}
-
-// holdsSocket recognises an engine's files by their names, wherever it keeps them.
-func holdsSocket(source string) bool {
-	return slices.ContainsFunc([]string{"docker.sock", "podman.sock", "containerd.sock", "containerd/containerd.sock"}, func(name string) bool {
-		return filepath.Base(source) == name || exists(filepath.Join(source, name))
-	})
-}
-
-func overlap(a, b string) bool { return schema.Within(a, b) || schema.Within(b, a) }
-
 // safeCapabilities act only on the sandbox's own files and processes.
 var safeCapabilities = []schema.Capability{
 	"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "IPC_LOCK", "IPC_OWNER", "KILL", "LEASE",
@@ -165,30 +115,6 @@ func dangerousCapability(_ *host, s *subject) (offences []string) {
 		}
 	}
 	return offences
-}
-
-var systemFolders = strings.Fields(`/bin /boot /dev /etc /lib /lib32 /lib64 /libx32 /proc /run /sbin /sys /usr
-	/var/lib /var/run /var/spool /root/.ssh /System /Library`)
-
-func writableSystemPath(h *host, s *subject) (offences []string) {
-	for _, bind := range s.spec.Sandbox.Filesystem.Binds {
-		source := h.anchors.Abs(bind.Source)
-		// CI runners and servers keep checkouts under /usr and /var/lib; those are the project's.
-		inProject := schema.Within(source, projectFolder(h.anchors.Dir)) && !slices.ContainsFunc(h.system(), func(system string) bool {
-			return schema.Within(system, projectFolder(h.anchors.Dir))
-		})
-		if bind.Writable && !inProject && slices.ContainsFunc(h.system(), func(system string) bool { return overlap(source, system) }) {
-			offences = append(offences, fmt.Sprintf("Writing to %s changes the host's system. Make it read-only, or use a volume.", source))
-		}
-	}
-	return offences
-}
-
-func projectFolder(dir string) string {
-	if filepath.Base(dir) == schema.Folder {
-		return filepath.Dir(dir)
-	}
-	return dir
 }
 
 func rootUser(_ *host, s *subject) []string {

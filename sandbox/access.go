@@ -43,6 +43,10 @@ type Command struct {
 type Terminal struct {
 	Size    Size
 	Resized <-chan Size
+	// Suspend, if set, is called when the command of a Run is stopped, as by Ctrl-Z. It goes on when that returns.
+	Suspend func()
+	// OwnStderr keeps standard error off the terminal, where the runtime can.
+	OwnStderr bool
 }
 
 // Size is a terminal's size in characters.

@@ -17,6 +17,9 @@ type Runtime interface {
 	Access
 	state.Locker
 	io.Closer
+	// Run runs a command as Exec does, in a new sandbox that has no other. It needs no lock, and
+	// leaves nothing behind but the data in volumes, even if this process is killed.
+	Run(ctx context.Context, request Request, command Command) (int, error)
 	// Diagnose says what the site can enforce.
 	Diagnose(ctx context.Context) []Diagnosis
 }
@@ -45,9 +48,8 @@ type Mutator interface {
 	// Update changes the in-place fields, and gets a sandbox that is not ok running
 	// again, which it notes in object.Starting. A wanted status other than ok stops it.
 	Update(ctx context.Context, object *Object, request Request) error
-	// Settle waits until a sandbox is healthy, or has run for a moment if it has no
-	// health check, or has finished well. It returns the object as the runtime reports it.
-	Settle(ctx context.Context, object *Object) (*Object, error)
+	// Inspect returns one object as the runtime now reports it.
+	Inspect(ctx context.Context, object *Object) (*Object, error)
 	// SetAside stops a sandbox and frees its name, volumes and ports. Restore undoes that.
 	SetAside(ctx context.Context, object *Object) error
 	Restore(ctx context.Context, object *Object) error
@@ -73,8 +75,12 @@ type Object struct {
 	ID      string
 	Name    string
 	Spec    schema.Spec
-	// State is for people: "running", "healthy", "done", "paused".
+	// State is one of the State constants, or else words for people: "paused", "stopped (exit 1)".
 	State string
+	// Restarts counts the times that its command has been started again.
+	Restarts int
+	// Limits says what enforces each limit, where that varies.
+	Limits string
 
 	Running    bool // paused counts
 	Starting   bool // it has just started, or its health is not known yet
@@ -85,6 +91,15 @@ type Object struct {
 	// Anchors are those of the checkout that made it, if it mounts host paths.
 	Anchors schema.Anchors
 }
+
+// The states that apply waits for, or through.
+const (
+	StateRunning    = "running"
+	StateHealthy    = "healthy"
+	StateUnhealthy  = "unhealthy"
+	StateRestarting = "restarting"
+	StateDone       = "done"
+)
 
 // Stray is something that the project did not make but that poses as its own, or sits on its network.
 type Stray struct {
@@ -98,6 +113,8 @@ type Proposal struct {
 	Address schema.Address
 	Spec    schema.Spec
 	New     bool // no object of the project's has its name yet
+	// Sets tells a field that the user wrote from one left at its default.
+	Sets func(path string) bool
 }
 
 // Objection is a reason why a proposal cannot be carried out.
@@ -123,6 +140,8 @@ type Request struct {
 type Host struct {
 	// Shared is set when its paths are this machine's.
 	Shared bool
+	// AsCaller is set when a sandbox uses host files as this process's user, whatever its own.
+	AsCaller bool
 	// Sockets lists the paths through which the runtime is controlled, or that hold its data. It may be slow.
 	Sockets func() []string
 }
@@ -133,6 +152,9 @@ type Diagnosis struct {
 	Finding string `json:"finding"`
 	OK      bool   `json:"ok"`
 }
+
+// DefaultHome is the home of a sandbox that needs one and has no other.
+const DefaultHome = "/home/sandbox"
 
 // PosesAsOurs is the reason of a stray that has the project's labels.
 const PosesAsOurs = "has the project's labels, but the project did not make it"

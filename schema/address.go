@@ -129,6 +129,13 @@ func (a Address) LocalName() string {
 	return name
 }
 
+// Hostname returns LocalName as a host's name can be spelled.
+func (a Address) Hostname() string {
+	const longest = 63
+	name := strings.ReplaceAll(a.LocalName(), "_", "-")
+	return cmp.Or(strings.Trim(name[:min(len(name), longest)], "-"), "sandbox")
+}
+
 // ObjectName returns the name of the resource's object in a runtime.
 func (a Address) ObjectName(project string) string { return project + "-" + a.LocalName() }
 

@@ -83,7 +83,7 @@ func (s *Sandbox) check(block *review) {
 		named[secret.Name] = true
 	}
 
-	mounted := map[InnerPath]bool{}
+	mounted := map[MountPoint]bool{}
 	for _, mount := range s.Mounts {
 		if mounted[mount.Target] {
 			block.complainOf("mount", mount, "Two mounts have the target %s. Move one.", mount.Target)

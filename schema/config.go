@@ -2,7 +2,6 @@ package schema
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 )
@@ -12,10 +11,14 @@ type Config struct {
 	Anchors Anchors
 	Project Project
 
+	// Sites lists those that the project or a resource names.
+	Sites []string
 	// Resources come after all that they depend on.
 	Resources []*Resource
-	Policies  []*Policy
-	Waivers   []*Waiver
+	// OneShot is the sandbox that Options.Run named.
+	OneShot  *Resource
+	Policies []*Policy
+	Waivers  []*Waiver
 
 	// Variables holds the values that were given from outside, except sensitive ones.
 	Variables map[string]json.RawMessage
@@ -75,24 +78,11 @@ func (r *Resource) Implied(address Address, spec Spec) *Resource {
 	return &Resource{Address: address, Site: r.Site, Spec: spec, places: r.places}
 }
 
-// Sites lists the sites that the configuration uses.
-func (c *Config) Sites() []string {
-	sites := []string{c.Project.Site()}
-	for _, resource := range c.Resources {
-		if !slices.Contains(sites, resource.Site) {
-			sites = append(sites, resource.Site)
-		}
+// Sets reports whether the configuration gives the field at path a value of its own.
+func (r *Resource) Sets(path string) bool {
+	if r.places == nil {
+		return false
 	}
-	return sites
-}
-
-// RuntimeDocker is the runtime of a sandbox that has an image and names no other.
-const RuntimeDocker = "docker"
-
-// Site returns the site of what names no other.
-func (p Project) Site() string {
-	if p.Runtime == "" {
-		return RuntimeDocker
-	}
-	return p.Runtime
+	_, set := r.places.fields[path]
+	return set
 }

@@ -60,6 +60,9 @@ type Report struct {
 // Add adds the diagnostics that are new.
 func (r *Report) Add(diagnostics ...*hcl.Diagnostic) {
 	for _, diagnostic := range diagnostics {
+		if diagnostic.Subject != nil && diagnostic.Subject.Filename == "" { // a flag, or a block that no file has
+			diagnostic.Subject, diagnostic.Context = nil, nil
+		}
 		key := diagnostic.Summary + diagnostic.Detail
 		if diagnostic.Subject != nil {
 			key = diagnostic.Summary + diagnostic.Subject.String()

@@ -190,3 +190,13 @@ func copyPath(to, from reflect.Value, path FieldPath) {
 		copyPath(to.Field(index), from.Field(index), path[1:])
 	}
 }
+
+// settable names the fields that a configuration can set.
+func settable(t reflect.Type) (names []string) {
+	for _, f := range fieldsOf(t) {
+		if !f.computed {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}

@@ -147,13 +147,7 @@ func ignorable(t reflect.Type, path FieldPath) string {
 		}
 		f := fieldNamed(t, name)
 		if f == nil || f.computed {
-			var names []string
-			for _, f := range fieldsOf(t) {
-				if !f.computed {
-					names = append(names, f.name)
-				}
-			}
-			return "There is no attribute " + name + " to ignore." + DidYouMean(name, names)
+			return "There is no attribute " + name + " to ignore." + DidYouMean(name, settable(t))
 		}
 		t = f.typ
 	}

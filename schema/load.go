@@ -27,8 +27,10 @@ type Options struct {
 	ProjectOnly bool
 	// Suffix is added to the project's name, to make a twin that owns nothing of the project's.
 	Suffix string
-	// Named, if set, is told the project as soon as it is known.
-	Named func(Project)
+	// Named, if set, is told the project's name and one of its sites, before the rest is evaluated.
+	Named func(project, site string)
+	// Run, if set, picks Config.OneShot. It needs no files.
+	Run *Run
 
 	Runtimes   []string // the runtimes that exist
 	Builtins   []string // the names of the built-in policies
@@ -73,6 +75,9 @@ func Load(location Location, options Options) (*Config, error) {
 	}
 	blocks, parsed := l.read(location.Files,
 		fileSchema([]string{"project", "locals"}, "variable", "output", "image", "volume", "network", "sandbox", "policy", "waiver"))
+	if parsed && options.Run != nil {
+		blocks = append(blocks, l.bareBlocks(blocks, len(location.Files) > 0)...)
+	}
 	if parsed {
 		l.evaluate(blocks)
 	}
@@ -146,6 +151,7 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	l.decodeProject(blocks.OfType("project"))
 	if l.options.ProjectOnly {
 		l.validate(false)
+		l.placeTheRest()
 		return
 	}
 	l.validate(true)
@@ -155,7 +161,11 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	for _, d := range l.resources {
 		l.resolve(d, d.at)
 	}
+	l.placeTheRest()
 	l.checkPorts()
+	if l.options.Run != nil {
+		l.requireOneShot()
+	}
 	for _, block := range blocks.OfType("output") {
 		l.decodeOutput(block)
 	}
@@ -191,8 +201,8 @@ func (l *loader) decodeProject(blocks hcl.Blocks) {
 		l.config.Project.Runtime = ""
 	}
 	l.config.Project.Name += l.options.Suffix
-	if ok && l.options.Named != nil && !l.Diagnostics.HasErrors() {
-		l.options.Named(l.config.Project)
+	if site := l.likelySite(); ok && site != "" && l.options.Named != nil && !l.Diagnostics.HasErrors() {
+		l.options.Named(l.config.Project.Name, site)
 	}
 }
 
@@ -224,7 +234,7 @@ func (l *loader) checkPorts() {
 	}
 	claims := map[uint16][]claim{}
 	for _, r := range l.config.Resources {
-		if r.Spec.Sandbox == nil {
+		if r.Spec.Sandbox == nil || r.Spec.Sandbox.OnDemand {
 			continue
 		}
 		for _, port := range r.Spec.Sandbox.Network.Publish {

@@ -32,7 +32,7 @@ func load(t testing.TB, files map[string]string, options Options) (*Config, erro
 	if err != nil {
 		t.Fatal(err)
 	}
-	options.Runtimes = []string{RuntimeDocker}
+	options.Runtimes = []string{RuntimeDocker, RuntimeProcess}
 	return Load(location, options)
 }
 

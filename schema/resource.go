@@ -1,10 +1,8 @@
 package schema
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -116,7 +114,7 @@ func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
 	at := &places{block: b.DefRange, fields: map[string]hcl.Range{}}
 	add := func(index string, s *scope) {
 		resource := &Resource{Address: b.address + Address(index), Spec: newSpec(Kind(b.Type)), places: at}
-		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at) && l.place(resource)
+		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at) && l.adjust(resource) && l.place(resource)
 		if !decoded {
 			s = s.dryRun()
 		}
@@ -181,45 +179,6 @@ func (s *scope) dependOn(attribute *hcl.Attribute) bool {
 
 func stage(kind Kind) int {
 	return map[Kind]int{KindImage: 0, KindVolume: 1, KindNetwork: 1, KindSandbox: 2}[kind]
-}
-
-// place settles where a resource lives and what its object is called.
-func (l *loader) place(r *Resource) bool {
-	project := l.config.Project
-	r.Site = project.Site()
-	name := r.Address.ObjectName(project.Name)
-	switch spec := r.Spec; {
-	case spec.Volume != nil:
-		spec.Volume.Name = name
-	case spec.Network != nil:
-		spec.Network.Name = name
-	case spec.Sandbox != nil:
-		spec.Sandbox.Name = name
-		r.Site = cmp.Or(spec.Sandbox.Runtime, r.Site)
-		spec.Sandbox.Runtime = r.Site
-		if !l.supports(r.Site, r.Where("runtime", "")) {
-			return false
-		}
-		if spec.Sandbox.Image == "" {
-			l.Fail(r.Where("image", ""), "No image", "A sandbox needs one in this version of Sandform. Set image to a block or a reference.")
-			return false
-		}
-	}
-	key := string(r.Address.Kind()) + " " + name
-	if other, taken := l.objectNames[key]; taken {
-		l.Fail(r.Where("", ""), "Name taken twice", "%s and %s would both be called %s. Rename one.", other, r.Address, name)
-		return false
-	}
-	l.objectNames[key] = r.Address
-	return true
-}
-
-func (l *loader) supports(runtime string, at *hcl.Range) bool {
-	if !slices.Contains(l.options.Runtimes, runtime) {
-		l.Fail(at, "Unsupported runtime", "This version of Sandform has no runtime %q. It has: %s.", runtime, strings.Join(l.options.Runtimes, ", "))
-		return false
-	}
-	return true
 }
 
 // value returns the block as an expression sees it: an object, or a list or a map of them.

@@ -12,7 +12,7 @@ import (
 type Sandbox struct {
 	Name        string            `json:"name,omitempty" sf:"computed,inplace,neutral" doc:"The object's name in the runtime."`
 	Status      string            `json:"status,omitempty" sf:"computed,inplace,neutral" doc:"ok while it runs or once it has finished with status 0; otherwise what is wrong."`
-	Runtime     string            `json:"runtime,omitempty" doc:"What runs it. Default: the project's, else docker where there is an image."`
+	Runtime     string            `json:"runtime,omitempty" doc:"docker or process. Default: the project's, else docker with an image and process without."`
 	Image       string            `json:"image,omitempty" sf:"ref=image,neutral" doc:"An image block, or a reference such as \"python:3.13\"."`
 	ImageDigest string            `json:"image_digest,omitempty" sf:"computed,neutral" doc:"The image's digest."`
 	ImageID     string            `json:"image_id,omitempty" sf:"computed,neutral" doc:"The image's ID in the runtime."`
@@ -27,6 +27,7 @@ type Sandbox struct {
 	StopSignal  string            `json:"stop_signal,omitempty" sf:"computed,neutral" doc:"The image's stop signal."`
 	StopTimeout Duration          `json:"stop_timeout,omitempty" sf:"neutral" doc:"How long a stop waits before it kills, in whole seconds. Default: 10s."`
 	OCIRuntime  string            `json:"oci_runtime,omitempty" doc:"One of the engine's OCI runtimes, such as runsc. Default: the engine's."`
+	OnDemand    bool              `json:"on_demand,omitempty" sf:"neutral" doc:"Plan checks it, and only run starts it."`
 
 	Secrets    []Secret     `json:"secret,omitempty" sf:"set,grant" doc:"A value that stays out of records, plans and docker inspect."`
 	Filesystem Filesystem   `json:"filesystem,omitzero" doc:"Host paths, seen at the same absolute path."`
@@ -71,8 +72,31 @@ type Filesystem struct {
 	Write        []HostPath `json:"write,omitempty" sf:"set,grant" doc:"Files and folders to read and write."`
 	Hide         []Pattern  `json:"hide,omitempty" sf:"set,guard" doc:"Patterns to mask in every host path. One with no slash matches names at any depth."`
 	WritableRoot bool       `json:"writable_root,omitempty" sf:"grant" doc:"Lets the sandbox change its image's files. Default: false."`
+	System       bool       `json:"system,omitempty" sf:"grant" doc:"With no image, shows the system's programs and libraries. Default: true."`
 	Binds        []Bind     `json:"binds,omitempty" sf:"computed,set,grant" doc:"Every host path that is mounted, with symbolic links resolved."`
 	Hidden       []Mask     `json:"hidden,omitempty" sf:"computed,set,guard" doc:"What the hide patterns match."`
+}
+
+// Guarded lists the mount points that a sandbox must not outlive: the masks, and what is
+// read-only inside something writable. The kernel drops one when the host replaces its file.
+func (f Filesystem) Guarded(anchors Anchors) (targets []string) {
+	for _, mask := range f.Hidden {
+		targets = append(targets, anchors.Abs(mask.Target))
+	}
+	writable := map[string]bool{}
+	for _, bind := range f.Binds {
+		writable[anchors.Abs(bind.Target)] = bind.Writable
+	}
+	for _, bind := range f.Binds {
+		target := anchors.Abs(bind.Target)
+		for dir := path.Dir(target); !bind.Writable && dir != path.Dir(dir); dir = path.Dir(dir) {
+			if writable[dir] {
+				targets = append(targets, target)
+				break
+			}
+		}
+	}
+	return targets
 }
 
 // Bind is a host path as it is really mounted.
@@ -96,11 +120,11 @@ func (m Mask) String() string { return string(m.Target) }
 
 // Mount puts exactly one of a volume, a host path or a tmpfs at Target.
 type Mount struct {
-	Target   InnerPath `json:"target" sf:"required" doc:"Where the sandbox sees it."`
-	Volume   string    `json:"volume,omitempty" sf:"ref=volume" doc:"A volume block."`
-	Source   HostPath  `json:"source,omitempty" doc:"A host path."`
-	Tmpfs    Bytes     `json:"tmpfs,omitempty" doc:"The size of a folder in memory."`
-	Writable bool      `json:"writable,omitempty" doc:"Default: false, except for a tmpfs."`
+	Target   MountPoint `json:"target" sf:"required" doc:"Where the sandbox sees it; ~ is its home."`
+	Volume   string     `json:"volume,omitempty" sf:"ref=volume" doc:"A volume block."`
+	Source   HostPath   `json:"source,omitempty" doc:"A host path."`
+	Tmpfs    Bytes      `json:"tmpfs,omitempty" doc:"The size of a folder in memory."`
+	Writable bool       `json:"writable,omitempty" doc:"Default: false, except for a tmpfs."`
 }
 
 func (m Mount) String() string {
@@ -131,6 +155,14 @@ type Limits struct {
 	CPUs    float64  `json:"cpus,omitempty" sf:"inplace,bound" doc:"Processor time, in cores. Default: 1."`
 	Pids    int64    `json:"pids,omitempty" sf:"inplace,bound" doc:"Processes and threads. Default: 512."`
 	Timeout Duration `json:"timeout,omitempty" sf:"recorded,bound" doc:"The longest that one exec may take. Default: none."`
+}
+
+// Shorter returns the shorter of a timeout and the limit's own, where zero is none.
+func (l Limits) Shorter(timeout time.Duration) time.Duration {
+	if own := time.Duration(l.Timeout); timeout == 0 || own > 0 && own < timeout {
+		return own
+	}
+	return timeout
 }
 
 // Privileges loosens the kernel's confinement.
@@ -193,6 +225,7 @@ func (s *Sandbox) setDefaults() {
 	s.StopTimeout = Duration(10 * time.Second)
 	s.Limits = Limits{Memory: 1 << 30, CPUs: 1, Pids: 512}
 	s.Privileges.Seccomp = SeccompDefault
+	s.Filesystem.System = true
 }
 
 func (h *Health) setDefaults() {

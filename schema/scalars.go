@@ -84,6 +84,27 @@ func (p *InnerPath) parse(text string) error {
 	return nil
 }
 
+// MountPoint is an InnerPath, or a path under "~", the sandbox's home.
+type MountPoint string
+
+func (p *MountPoint) parse(text string) error {
+	if HostPath(text).inHome() {
+		if *p = MountPoint(cleanHostPath(text)); strings.HasPrefix(string(*p)+"/", "~/../") {
+			return fmt.Errorf("%q leaves the home; write the whole path", text)
+		}
+		return nil
+	}
+	return (*InnerPath)(p).parse(text)
+}
+
+// In returns the absolute path, for a sandbox with that home.
+func (p MountPoint) In(home string) string {
+	if rest, inHome := strings.CutPrefix(string(p), "~"); inHome {
+		return path.Join(home, rest)
+	}
+	return string(p)
+}
+
 // Pattern is a glob in which ** crosses folders.
 type Pattern string
 

@@ -2,6 +2,8 @@ package schema
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -71,7 +73,7 @@ func (l *loader) gatherValues() {
 		}
 	}
 	files, err := filesIn(l.anchors.Dir, IsAutoVariableFile)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.Fail(nil, "Cannot list the variable files", "%s", Sentence(err))
 	}
 	for _, path := range append(files, l.options.VarFiles...) {

@@ -50,9 +50,12 @@ type LockedError struct {
 }
 
 func (e *LockedError) Error() string {
-	return fmt.Sprintf("the project is locked by %s (process %d), whose %s began at %s; wait for it with -lock-timeout=5m. "+
-		"If that process has died, the lock frees itself within %s",
-		e.Holder.Who, e.Holder.PID, e.Holder.Operation, e.Holder.Since.Format(time.RFC3339), e.Expiry)
+	text := fmt.Sprintf("the project is locked by %s (process %d), whose %s began at %s; wait for it with -lock-timeout=5m",
+		e.Holder.Who, e.Holder.PID, e.Holder.Operation, e.Holder.Since.Format(time.RFC3339))
+	if e.Expiry > 0 {
+		text += fmt.Sprintf(". If that process has died, the lock frees itself within %s", e.Expiry)
+	}
+	return text
 }
 
 // ErrLockLost is why work stops when its lease is lost.

@@ -55,7 +55,11 @@ func files(ctx context.Context, root *os.Root, request Request, mounts []string,
 	for _, top := range tops {
 		w.apart[string(top)] = true
 	}
-	listed, err := w.list(root, "/", changes, 0)
+	var listed bool
+	var err error
+	if !request.SkipRoot {
+		listed, err = w.list(root, "/", changes, 0)
+	}
 	if err == nil {
 		err = emit(Finding{Entry: &Entry{Path: "/", Attributes: Attributes{Type: Folder}, Listed: listed}})
 	}

@@ -22,7 +22,7 @@ func Run(ctx context.Context, root *os.Root, request Request, emit func(Finding)
 	if err != nil {
 		return err
 	}
-	found := append(processes(proc, request.Health), ports(proc)...)
+	found := append(processes(proc, request), ports(proc)...)
 	for _, mount := range mounts {
 		found = append(found, Finding{Mount: Text(mount)})
 	}
@@ -34,22 +34,28 @@ func Run(ctx context.Context, root *os.Root, request Request, emit func(Finding)
 	return files(ctx, root, request, mounts, emit)
 }
 
-func processes(proc *os.Root, health []string) []Finding {
+func processes(proc *os.Root, request Request) []Finding {
 	table, err := procfs.Processes(proc)
 	if err != nil {
 		return []Finding{{Gap: &Gap{KindProcess, Everything, reason(err)}}}
 	}
-	ours := map[int]bool{}
+	ours := map[int]bool{1: request.OwnInit}
+	for _, check := range request.Checks {
+		ours[check] = true
+		for _, part := range procfs.Descendants(table, check) {
+			ours[part.PID] = true
+		}
+	}
 	for _, process := range table {
 		// Only the engine starts a process whose parent is outside the namespace.
-		if process.Parent != 0 {
+		if process.Parent != 0 || request.OwnInit {
 			continue
 		}
 		args, program := procfs.Args(proc, process.PID), procfs.Executable(proc, process.PID)
 		helper := program == wire.Program || program == "" && (args == nil || args[0] == wire.Program)
 		entering := process.Forked // still the OCI runtime
 		ours[process.PID] = helper || entering
-		if helper && isHealthCheck(args, health) {
+		if helper && isHealthCheck(args, request.Health) {
 			for _, part := range procfs.Descendants(table, process.PID) {
 				ours[part.PID] = true
 			}

@@ -31,6 +31,11 @@ type Request struct {
 	Ignore []string `json:"ignore,omitempty"`
 	// Health is the command of the health check, whose processes are left out.
 	Health []string `json:"health,omitempty"`
+
+	// These are for a sandbox whose first process is not the helper.
+	SkipRoot bool  `json:"-"` // read only Whole
+	OwnInit  bool  `json:"-"` // leave process 1 out
+	Checks   []int `json:"-"` // leave these health checks out, with what they started
 }
 
 // Type is a kind of file.

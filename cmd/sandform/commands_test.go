@@ -69,6 +69,14 @@ func scriptCommands(t *testing.T) map[string]scriptCommand {
 			ts.Defer(server.Close)
 			ts.Setenv(args[0], server.Listener.Addr().String())
 		},
+		// socket PATH listens on a Unix socket.
+		"socket": func(ts *testscript.TestScript, args []string) {
+			listener, err := net.Listen("unix", args[0])
+			ts.Check(err)
+			holdOpen(ts, listener)
+		},
+		// crash kills the project's supervisors, as a reboot would.
+		"crash": func(ts *testscript.TestScript, _ []string) { killSupervisors(ts.Getenv("PROJECT")) },
 		// remote NAME sets a variable to a tcp:// address of the engine.
 		"remote": func(ts *testscript.TestScript, args []string) { ts.Setenv(args[0], enginetest.Remote(t)) },
 	} {

@@ -23,13 +23,14 @@ import (
 type driver struct {
 	name    string
 	require func(*testing.T)
+	image   func() string // one with busybox
 	// objects lists all that a project has, a line each: its type, name, identity and state.
 	objects func(project string) []string
 	// stored returns everything that the runtime would tell of a project, its records unpacked.
 	stored func(project string) string
 	// disturb changes the memory limit of the sandbox with that object name.
 	disturb func(name string) error
-	// squat starts a sandbox that is not Sandform's. With an address, it has the project's labels.
+	// squat starts a sandbox that is not Sandform's, where names are shared. With an address, it has the project's labels.
 	squat func(project, name, address string) error
 	// loseRecord deletes a project's records.
 	loseRecord func(project string) error
@@ -38,7 +39,7 @@ type driver struct {
 	cleanUp       func(project string)
 }
 
-var drivers = []*driver{dockerDriver}
+var drivers = []*driver{dockerDriver, processDriver}
 
 func (d *driver) addCommands(commands map[string]scriptCommand) {
 	add := func(name string, do func(ts *testscript.TestScript, project string, args []string)) {
@@ -91,6 +92,7 @@ func dockerList(project, format string, command ...string) []string {
 
 var dockerDriver = &driver{
 	name:          "docker",
+	image:         func() string { return enginetest.Image },
 	require:       func(t *testing.T) { enginetest.Require(t) },
 	unenforceable: `oci_runtime = "no-such-runtime"`,
 	objects: func(project string) []string {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandform/sandform"
+	_ "github.com/sandform/sandform/cmd/sandform/headstart"
 	"github.com/sandform/sandform/sandbox"
 )
 
@@ -130,7 +131,7 @@ func (a *app) commands() *cobra.Command {
 		{"Look:", []*cobra.Command{
 			a.showCommand(), a.statusCommand(), a.outputCommand(), a.historyCommand(), a.logsCommand(), a.doctorCommand(), a.versionCommand(),
 		}},
-		{"Use:", []*cobra.Command{a.execCommand(), a.cpCommand()}},
+		{"Use:", []*cobra.Command{a.runCommand(), a.shellCommand(), a.execCommand(), a.cpCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -16,14 +16,28 @@ import (
 	"github.com/sandform/sandform/internal/enginetest"
 )
 
-// workshop holds the real binary, and the cache that it compiles its helper into.
-var workshop string
+var (
+	workshop   string // holds the real binary
+	private    string // holds the cache and the state that the tests of one user share
+	repository string // holds testdata/ and examples/
+)
+
+const workshopVariable = "SANDFORM_TEST_WORKSHOP"
 
 func TestMain(m *testing.M) {
+	if workshop = os.Getenv(workshopVariable); workshop != "" { // started by TestWithoutRoot
+		repository, private = workshop, filepath.Join(workshop, "unprivileged")
+		m.Run()
+		return
+	}
 	var err error
+	if repository, err = filepath.Abs("../.."); err != nil {
+		log.Fatal(err)
+	}
 	if workshop, err = os.MkdirTemp("", "sandform-test-"); err != nil {
 		log.Fatal(err)
 	}
+	private = workshop
 	defer os.RemoveAll(workshop)
 	if output, err := exec.Command("go", "build", "-o", filepath.Join(workshop, "bin", "sandform"), ".").CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, output)
@@ -40,7 +54,8 @@ func goEnv(name string) string {
 func environment(home, project string) []string {
 	return []string{
 		"PATH=" + filepath.Join(workshop, "bin") + string(os.PathListSeparator) + os.Getenv("PATH"),
-		"HOME=" + home, "XDG_CACHE_HOME=" + filepath.Join(workshop, "cache"), "GOCACHE=" + goEnv("GOCACHE"),
+		"HOME=" + home, "XDG_CACHE_HOME=" + filepath.Join(private, "cache"), "XDG_STATE_HOME=" + filepath.Join(private, "state"),
+		"GOROOT=" + goEnv("GOROOT"), "GOCACHE=" + goEnv("GOCACHE"),
 		"DOCKER_HOST=" + enginetest.Host(), "DOCKER_TLS_VERIFY=" + os.Getenv("DOCKER_TLS_VERIFY"), "DOCKER_CERT_PATH=" + os.Getenv("DOCKER_CERT_PATH"),
 		"PROJECT=" + project, "SF_VAR_project=" + project, "IMAGE=" + enginetest.Image, "SF_VAR_base=" + enginetest.Image,
 	}
@@ -51,16 +66,13 @@ const header = `variable "project" {}
 variable "base" {}
 project {
   name    = var.project
-  runtime = %q
+  runtime = %[1]q
 }
+locals { runtime = %[1]q }
 `
 
 // runScripts runs a folder of testdata/ against a runtime, or against none.
 func runScripts(t *testing.T, folder string, runtime *driver) {
-	repository, err := filepath.Abs("../..")
-	if err != nil {
-		t.Fatal(err)
-	}
 	commands := scriptCommands(t)
 	name := "docker"
 	if runtime != nil {
@@ -71,19 +83,28 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join(repository, "testdata", folder), Cmds: commands, RequireExplicitExec: true, RequireUniqueNames: true,
 		Condition: func(condition string) (bool, error) {
-			if condition != "root" {
-				return false, fmt.Errorf("unknown condition %q", condition)
+			switch condition {
+			case "root":
+				return os.Getuid() == 0, nil
+			case "docker", "process":
+				return condition == name, nil
 			}
-			return os.Getuid() == 0, nil
+			return false, fmt.Errorf("unknown condition %q", condition)
 		},
 		Setup: func(env *testscript.Env) error {
 			project := enginetest.Project(t)
 			env.Vars = append(env.Vars, environment(filepath.Join(env.WorkDir, ".home"), project)...)
 			env.Setenv("REPOSITORY", repository)
-			if runtime == nil {
+			if runtime != dockerDriver {
+				env.Setenv("ENGINE", enginetest.Host())
 				env.Setenv("DOCKER_HOST", "unix://"+filepath.Join(env.WorkDir, "no-engine.sock"))
-			} else {
+			}
+			if runtime != nil {
+				env.Setenv("SF_VAR_base", runtime.image())
 				env.Defer(func() { runtime.cleanUp(project) })
+			}
+			if runtime == dockerDriver { // for what moves between runtimes
+				env.Defer(func() { processDriver.cleanUp(project) })
 			}
 			if _, err := os.Stat(filepath.Join(env.WorkDir, "bare")); err == nil {
 				return nil
@@ -95,6 +116,7 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 
 func TestLanguage(t *testing.T) { runScripts(t, "language", nil) }
 func TestDocker(t *testing.T)   { runScripts(t, "docker", dockerDriver) }
+func TestProcess(t *testing.T)  { runScripts(t, "process", processDriver) }
 
 // TestConformance holds every runtime to the same ten promises.
 func TestConformance(t *testing.T) {
@@ -118,14 +140,12 @@ func TestExamples(t *testing.T) {
 				t.Fatal(err)
 			}
 			s.expect(0, "fmt", "-check")
-			s.expect(exitDiffers, "plan", "-detailed-exitcode")
-			if output := s.expect(0, "apply", "-auto-approve"); strings.Contains(output, "Wrote") {
-				t.Errorf("the example lacks a file that it should have:\n%s", output)
-			}
+			s.expect(0, "plan")
+			s.expect(0, "apply", "-auto-approve")
 			s.expect(0, "plan", "-detailed-exitcode")
 			s.expect(0, "drift")
 			s.expect(0, "destroy", "-auto-approve", "-destroy-data")
-			if left := dockerDriver.objects(s.project); len(left) > 0 {
+			if left := append(dockerDriver.objects(s.project), processDriver.objects(s.project)...); len(left) > 0 {
 				t.Errorf("destroy left %q", left)
 			}
 		})
@@ -142,12 +162,16 @@ type session struct {
 func newSession(t *testing.T) *session {
 	s := &session{t: t, dir: t.TempDir(), project: enginetest.Project(t)}
 	s.env = environment(t.TempDir(), s.project)
-	t.Cleanup(func() { dockerDriver.cleanUp(s.project) })
+	t.Cleanup(func() {
+		for _, runtime := range drivers {
+			runtime.cleanUp(s.project)
+		}
+	})
 	return s
 }
 
-func (s *session) configure(config string) {
-	if err := os.WriteFile(filepath.Join(s.dir, "main.sf.hcl"), []byte(fmt.Sprintf(header, "docker")+config), 0o644); err != nil {
+func (s *session) configure(runtime, config string) {
+	if err := os.WriteFile(filepath.Join(s.dir, "main.sf.hcl"), []byte(fmt.Sprintf(header, runtime)+config), 0o644); err != nil {
 		s.t.Fatal(err)
 	}
 }

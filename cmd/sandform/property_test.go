@@ -66,7 +66,7 @@ func TestApplyThenPlan(t *testing.T) {
 			}
 			config += fmt.Sprintf("sandbox \"s%d\" {\ncount = %d\n%s\n}\n", i, min(random.IntN(8), 1), strings.Join(blocks[i], "\n"))
 		}
-		s.configure(config)
+		s.configure("docker", config)
 		for _, command := range [][]string{{"apply", "-auto-approve"}, {"plan", "-detailed-exitcode"}} {
 			if code, output := s.run(command...); code != 0 {
 				t.Fatalf("-seed=%d, step %d: %s exited with %d:\n%s\n%s", *seed, step, command[0], code, config, output)

@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-
-	"github.com/sandform/sandform/internal/enginetest"
 )
 
 // screen is a command on a real terminal.
@@ -24,33 +22,42 @@ type screen struct {
 	command  *exec.Cmd
 	terminal *os.File
 	seen     string
+	read     int // how much of seen has been waited for
 }
 
 func (s *session) onTerminal(env string, args ...string) *screen {
 	command := s.command(args...)
 	command.Env = append(command.Env, "TERM=xterm", env)
+	return startScreen(s.t, command)
+}
+
+func startScreen(t *testing.T, command *exec.Cmd) *screen {
 	terminal, err := pty.StartWithSize(command, &pty.Winsize{Rows: 30, Cols: 100})
 	if err != nil {
-		s.t.Fatal(err)
+		t.Fatal(err)
 	}
-	watchdog := time.AfterFunc(2*time.Minute, func() { _ = command.Process.Kill() })
-	s.t.Cleanup(func() {
+	watchdog := time.AfterFunc(time.Minute, func() {
+		_ = command.Process.Kill()
+		terminal.Close()
+	})
+	t.Cleanup(func() {
 		watchdog.Stop()
 		terminal.Close()
 	})
-	return &screen{t: s.t, command: command, terminal: terminal}
+	return &screen{t: t, command: command, terminal: terminal}
 }
 
 // answer waits for text to appear, and then types.
 func (s *screen) answer(text, keys string) {
 	s.t.Helper()
 	buffer := make([]byte, 4096)
-	for from := len(s.seen); !strings.Contains(s.seen[from:], text); {
+	for !strings.Contains(s.seen[s.read:], text) {
 		size, err := s.terminal.Read(buffer)
 		if s.seen += string(buffer[:size]); err != nil {
 			s.t.Fatalf("%q never appeared in %q", text, s.seen)
 		}
 	}
+	s.read += strings.Index(s.seen[s.read:], text) + len(text)
 	_, _ = s.terminal.WriteString(keys)
 }
 
@@ -65,10 +72,49 @@ func (s *screen) finish(want int) string {
 }
 
 func TestOnATerminal(t *testing.T) {
-	enginetest.Require(t)
-	t.Parallel()
-	s := newSession(t)
-	s.configure(`
+	for _, runtime := range drivers {
+		t.Run(runtime.name, func(t *testing.T) {
+			runtime.require(t)
+			t.Parallel()
+			s := newSession(t)
+			s.env = append(s.env, "SF_VAR_base="+runtime.image())
+			applyAndExec(t, s, runtime.name)
+			runAsAJob(t, s)
+		})
+	}
+}
+
+// runAsAJob uses run from a real interactive shell, which knows whether a job has stopped.
+func runAsAJob(t *testing.T, s *session) {
+	outer := exec.Command("bash", "--norc", "-i")
+	outer.Dir, outer.Env = s.dir, append(s.env, "PS1=outer> ", "SF_VAR_asked=x", "TERM=dumb")
+	shell := startScreen(t, outer)
+	shell.answer("outer> ", `sandform run main -- sh -c 'stty size; read line; echo "got $line"; exit 7'`+"\n")
+	shell.answer("30 100", "\x1a")
+	shell.answer("Stopped", "echo $((6*7))\n")
+	shell.answer("42", "fg\n")
+	time.Sleep(time.Second) // for it to take the terminal back, which would discard what was typed
+	shell.answer("", "again\n")
+	shell.answer("got again", "")
+	shell.answer("outer> ", "echo code=$?; sandform shell main\n")
+	shell.answer("code=7", "")
+	shell.answer("$ ", "echo inner=$(id -u); exit 3\n")
+	shell.answer("inner=65534", "")
+	// In a pipeline, one Ctrl-C reaches it once.
+	shell.answer("outer> ", `echo code=$?; sandform run main -- sh -c 'trap "echo int$((1+1))" INT; echo ready$((1+1)); for i in 1 2 3 4 5 6 7 8; do sleep 0.2; done' >out`+"\n")
+	for text := []byte{}; !strings.Contains(string(text), "ready2"); time.Sleep(20 * time.Millisecond) {
+		text, _ = os.ReadFile(filepath.Join(s.dir, "out"))
+	}
+	shell.answer("", "\x03")
+	shell.answer("outer> ", "exit 0\n")
+	output := shell.finish(0)
+	if text, _ := os.ReadFile(filepath.Join(s.dir, "out")); !strings.Contains(output, "code=3") || string(text) != "ready2\nint2\n" {
+		t.Errorf("it wrote %q, and the terminal has %q", text, output)
+	}
+}
+
+func applyAndExec(t *testing.T, s *session, runtime string) {
+	s.configure(runtime, `
 variable "asked" { description = "Anything." }
 sandbox "main" {
   image   = var.base
@@ -119,7 +165,7 @@ func TestNoPermissionOnTheSocket(t *testing.T) {
 	}
 	defer listener.Close()
 	s := &session{t: t, dir: dir, env: append(environment(dir, "p"), "DOCKER_HOST=unix://"+socket)}
-	s.configure("")
+	s.configure("docker", "")
 	for path, mode := range map[string]os.FileMode{socket: 0, dir: 0o755, workshop: 0o755} {
 		if err := os.Chmod(path, mode); err != nil {
 			t.Fatal(err)

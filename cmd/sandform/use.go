@@ -3,14 +3,11 @@ package main
 import (
 	"errors"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sandform/sandform"
 	"github.com/sandform/sandform/sandbox"
@@ -72,15 +69,12 @@ func (a *app) execCommand() *cobra.Command {
 		if run.Timeout < 0 {
 			return errors.New("-timeout cannot be negative")
 		}
-		signals := make(chan os.Signal, 4)
-		signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-		defer signal.Stop(signals)
-		signal.Ignore(syscall.SIGPIPE) // a reader that has gone ends the command, not just this process
-		if run.Args, run.Signals = args[1:], signals; *stdin {
+		if run.Args = args[1:]; *stdin {
 			run.Stdin = os.Stdin
 		}
-		if *tty || !flags.Changed("tty") && *stdin && isTerminal(os.Stdin) && isTerminal(os.Stdout) {
-			defer attachTerminal(&run)()
+		defer relaySignals(&run, false)()
+		if *tty || !flags.Changed("tty") && *stdin && onTerminal() {
+			defer attachTerminal(&run, false)()
 		} else {
 			stdout, flushOut := untrusted(os.Stdout)
 			defer flushOut()
@@ -88,40 +82,9 @@ func (a *app) execCommand() *cobra.Command {
 			defer flushErr()
 			run.Stdout, run.Stderr = stdout, stderr
 		}
-		code, err := box.Exec(command.Context(), run)
-		if errors.Is(err, syscall.EPIPE) {
-			return exitCode(128 + syscall.SIGPIPE)
-		} else if err == nil && code != 0 {
-			return exitCode(code)
-		}
-		return err
+		return passOn(box.Exec(command.Context(), run))
 	})
 	return command
-}
-
-// attachTerminal hands the user's terminal to the command, and returns what takes it back.
-func attachTerminal(run *sandbox.Command) (restore func()) {
-	size := func() sandbox.Size {
-		columns, rows, _ := term.GetSize(int(os.Stdout.Fd())) // zero leaves the default
-		return sandbox.Size{Rows: rows, Columns: columns}
-	}
-	resized := make(chan sandbox.Size, 1)
-	stopWatching := onResize(func() {
-		select {
-		case resized <- size():
-		default:
-		}
-	})
-	run.Terminal, run.Stdout, run.Stderr = &sandbox.Terminal{Size: size(), Resized: resized}, os.Stdout, os.Stderr
-	if name := os.Getenv("TERM"); name != "" {
-		run.Env = append([]string{"TERM=" + name}, run.Env...)
-	}
-	cooked, err := term.MakeRaw(int(os.Stdin.Fd()))
-	return func() {
-		if stopWatching(); err == nil {
-			_ = term.Restore(int(os.Stdin.Fd()), cooked) // the terminal may be gone
-		}
-	}
 }
 
 var insidePattern = regexp.MustCompile(`(?s)^([\w.-]+(?:\[.*?\])?):(.+)$`)

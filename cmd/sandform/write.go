@@ -28,8 +28,8 @@ func (a *app) initCommand() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVar(&options.Runtime, "runtime", schema.RuntimeDocker, "the `RUNTIME` of a new project")
-	command.Flags().StringVar(&options.Image, "image", "", "the `IMAGE` that a new project builds on (default scratch)")
+	command.Flags().StringVar(&options.Runtime, "runtime", "", "the `RUNTIME` of a new project (default: process on Linux, and docker elsewhere or with -image)")
+	command.Flags().StringVar(&options.Image, "image", "", "the `IMAGE` that a new project builds on")
 	command.Flags().BoolVar(&options.Upgrade, "upgrade", false, "move the pins to what their references name now, and drop unused ones")
 	_ = command.RegisterFlagCompletionFunc("runtime", cobra.FixedCompletions(sandform.Runtimes(), cobra.ShellCompDirectiveNoFileComp))
 	return command

@@ -68,6 +68,13 @@ func Text(w io.Writer, d *plan.Document, colour bool) error {
 	return p.out.Flush()
 }
 
+// Checks prints only the outcome of the policies.
+func Checks(w io.Writer, checks []plan.Check, colour bool) error {
+	p := &printer{out: bufio.NewWriter(w), colour: colour}
+	p.checks(checks)
+	return p.out.Flush()
+}
+
 // Spec prints one resource's settings.
 func Spec(w io.Writer, address schema.Address, spec schema.Spec) error {
 	p := &printer{out: bufio.NewWriter(w)}

@@ -124,7 +124,7 @@ func (e *Engine) Restore(ctx context.Context, object *sandbox.Object) error {
 		err = e.fillVolumes(ctx, sandbox.Request{Spec: object.Spec}, origin{})
 	}
 	err = errors.Join(err, e.openGateway(ctx, object.Address, object.Spec.Sandbox.Network.Publish))
-	if object.Running || object.Aside && object.State != stateDone {
+	if object.Running || object.Aside && object.State != sandbox.StateDone {
 		err = errors.Join(err, e.client.ContainerStart(ctx, object.ID, container.StartOptions{}))
 	}
 	return err

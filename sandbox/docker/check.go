@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
@@ -101,20 +99,7 @@ func (e *Engine) portHolder(ctx context.Context, port schema.Port, containers []
 		}
 		return "the container " + nameOf(c)
 	}
-	if !e.SharesHost() {
-		return ""
-	}
-	host, _, protocol := port.Split()
-	var err error
-	var listener interface{ Close() error }
-	if config := new(net.ListenConfig); protocol == "udp" {
-		listener, err = config.ListenPacket(ctx, protocol, host.String())
-	} else {
-		listener, err = config.Listen(ctx, protocol, host.String())
-	}
-	if err == nil {
-		listener.Close()
-	} else if errors.Is(err, syscall.EADDRINUSE) {
+	if e.SharesHost() && sandbox.PortInUse(ctx, port) {
 		return "a program on this machine"
 	}
 	return ""

@@ -53,7 +53,7 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	}
 	firstNetwork, endpoints := "", &network.NetworkingConfig{}
 	if len(s.Network.Join) > 0 {
-		firstNetwork = schema.Address(s.Network.Join[0]).ObjectName(e.project)
+		firstNetwork = schema.Address(s.Network.Join[0]).ObjectName(e.owner)
 		endpoints.EndpointsConfig = map[string]*network.EndpointSettings{firstNetwork: {Aliases: aliases(request.Address)}}
 	}
 	c := e.settingsOf(request.Address, s, firstNetwork, o, request.Seccomp)
@@ -87,7 +87,7 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 }
 
 func (e *Engine) connect(ctx context.Context, object *sandbox.Object, join string) error {
-	name := schema.Address(join).ObjectName(e.project)
+	name := schema.Address(join).ObjectName(e.owner)
 	return e.client.NetworkConnect(ctx, name, object.ID, &network.EndpointSettings{Aliases: aliases(object.Address)})
 }
 
@@ -134,7 +134,7 @@ func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o ori
 	var owned []string
 	for _, m := range s.Mounts {
 		if m.Volume != "" && m.Writable {
-			owned = append(owned, attach(schema.Address(m.Volume).ObjectName(e.project)))
+			owned = append(owned, attach(schema.Address(m.Volume).ObjectName(e.owner)))
 		}
 	}
 	if len(mounts) == 0 {

@@ -32,6 +32,7 @@ type Engine struct {
 	client  *client.Client
 	host    string
 	project string
+	owner   string // of the volumes and networks: the project, unless this is a run's
 	helper  HelperProgram
 
 	info    func() (system.Info, error)
@@ -73,7 +74,7 @@ func Connect(ctx context.Context, project string, helper HelperProgram) (*Engine
 
 	lasting := context.WithoutCancel(ctx)
 	return &Engine{
-		client: api, host: host, project: project, helper: helper,
+		client: api, host: host, project: project, owner: project, helper: helper,
 		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
 		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
 	}, nil

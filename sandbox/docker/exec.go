@@ -46,6 +46,13 @@ func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (
 	if terminal := command.Terminal; terminal != nil {
 		request.Rows, request.Columns = terminal.Size.Rows, terminal.Size.Columns
 		marked.to, stdout = stdout, marked
+		if request.Suspends = terminal.Suspend != nil; request.Suspends {
+			stdout = &markFilter{to: marked, mark: []byte(request.StopMark()), seen: func() {
+				const sigcont = 18
+				terminal.Suspend()
+				_ = e.runHelper(ctx, id, wire.SignalArgs(request.Token, sigcont), nil, io.Discard) // it may have been ended meanwhile
+			}}
+		}
 	}
 	options := container.ExecOptions{Cmd: request.Args(), Env: command.Env, Tty: command.Terminal != nil}
 	session, err := e.startExec(ctx, id, options, command.Stdin, stdout, marked)
@@ -293,12 +300,15 @@ type markFilter struct {
 	mark  []byte
 	held  []byte // the start of the mark, perhaps
 	found bool
+	seen  func() // if set, called at each mark
 }
 
 func (f *markFilter) Write(p []byte) (int, error) {
 	data := append(bytes.Clone(f.held), p...)
 	if before, after, found := bytes.Cut(data, f.mark); found {
-		f.found, data = true, slices.Concat(before, after)
+		if f.found, data = true, slices.Concat(before, after); f.seen != nil {
+			defer f.seen()
+		}
 	}
 	f.held = nil
 	if start := bytes.LastIndexByte(data, f.mark[0]); start >= 0 && bytes.HasPrefix(f.mark, data[start:]) {

@@ -147,7 +147,7 @@ func (e *Engine) addNetworks(inventory *sandbox.Inventory, networks []network.In
 		}
 		for _, id := range slices.Sorted(maps.Keys(n.Containers)) {
 			// An endpoint that has no container is listed as "ep-" and its own ID.
-			if !ours[id] && !strings.HasPrefix(id, "ep-") {
+			if !ours[id] && !strings.HasPrefix(id, "ep-") && !strings.HasPrefix(n.Containers[id].Name, e.project+runInfix) {
 				reason := "is not the project's, but is connected to " + cmp.Or(n.Labels[labelAddress], n.Name)
 				inventory.Strays = append(inventory.Strays, sandbox.Stray{Type: "container", Name: n.Containers[id].Name, Reason: reason})
 			}
@@ -211,4 +211,31 @@ func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) []string {
 		return nil
 	}
 	return []string{"network.join"}
+}
+
+// Inspect implements sandbox.Mutator.
+func (e *Engine) Inspect(ctx context.Context, object *sandbox.Object) (*sandbox.Object, error) {
+	switch object.Spec.Kind() {
+	case schema.KindVolume:
+		v, err := e.client.VolumeInspect(ctx, object.Name)
+		return volumeObject(&v), err
+	case schema.KindNetwork:
+		n, err := e.client.NetworkInspect(ctx, object.ID, network.InspectOptions{})
+		return networkObject(n), err
+	}
+	c, err := e.inspect(ctx, object.ID)
+	if err != nil {
+		return nil, err
+	}
+	wanted, networks := object.Spec.Sandbox.Network, map[string]schema.Address{}
+	for _, join := range wanted.Join {
+		networks[schema.Address(join).ObjectName(e.project)] = schema.Address(join)
+	}
+	found, err := e.sandboxObject(c, networks)
+	if err != nil || len(wanted.Publish) == 0 {
+		return found, err
+	}
+	gateway, err := e.gatewayOf(ctx, object.Address)
+	e.addGateway(found, gateway)
+	return found, err
 }

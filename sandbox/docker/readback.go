@@ -30,7 +30,7 @@ func (e *Engine) sandboxObject(c *container.InspectResponse, networks map[string
 	s.Network.Join = joined(c, address, networks)
 	object := &sandbox.Object{
 		Address: address, ID: c.ID, Name: name, Spec: schema.Spec{Sandbox: s}, Anchors: o.Anchors, Supersedes: o.Supersedes,
-		Running:    c.State.Running,
+		Running: c.State.Running, Restarts: c.RestartCount,
 		Aside:      name == address.ObjectName(e.project)+asideSuffix,
 		Unfinished: c.State.Status == container.StateCreated,
 	}
@@ -147,8 +147,6 @@ func joined(c *container.InspectResponse, address schema.Address, networks map[s
 	return schema.SortSet(join)
 }
 
-const stateDone = "done"
-
 // condition returns a container's state for people, and its status for the spec.
 func condition(c *container.InspectResponse) (state, status string) {
 	policy := c.HostConfig.RestartPolicy
@@ -160,7 +158,7 @@ func condition(c *container.InspectResponse) (state, status string) {
 	case s.Status == container.StateRunning:
 		return s.Status, schema.StatusOK
 	case s.Status == container.StateExited && s.ExitCode == 0 && (policy.IsNone() || policy.IsOnFailure()):
-		return stateDone, schema.StatusOK // the helper never exits with 0 when it is stopped
+		return sandbox.StateDone, schema.StatusOK // the helper never exits with 0 when it is stopped
 	case s.Status == container.StateExited && s.OOMKilled:
 		state = "stopped (out of memory)"
 	case s.Status == container.StateExited:

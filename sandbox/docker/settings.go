@@ -8,7 +8,6 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -73,12 +72,9 @@ func confined() settings {
 // settingsOf maps a sandbox to a container that is created on firstNetwork, or on none. specOf is its inverse.
 func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetwork string, o origin, seccomp []byte) settings {
 	c := confined()
-	first := wire.Init{StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, Command: s.Entrypoint}
-	for _, mask := range s.Filesystem.Hidden {
-		first.Guard = append(first.Guard, o.Anchors.Abs(mask.Target))
-	}
+	first := wire.Init{StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, Guard: s.Filesystem.Guarded(o.Anchors), Command: s.Entrypoint}
 	c.Image, c.Entrypoint, c.Cmd = s.ImageID, first.Args(), s.Command
-	c.Hostname, c.User, c.WorkingDir = hostname(address), string(s.User), string(s.Workdir)
+	c.Hostname, c.User, c.WorkingDir = address.Hostname(), string(s.User), string(s.Workdir)
 	c.StopSignal, c.StopTimeout = s.StopSignal, new(int(time.Duration(s.StopTimeout).Seconds()))
 	if s.StopTimeout == 0 {
 		// One that is ignored: if a container ends between the signal and the kill, docker restart leaves it with no root.
@@ -117,12 +113,6 @@ const (
 	// older engines forward queries from an internal network, which is a way out.
 	noResolver = "127.0.0.1"
 )
-
-func hostname(address schema.Address) string {
-	const longest = 63
-	name := strings.ReplaceAll(address.LocalName(), "_", "-")
-	return cmp.Or(strings.Trim(name[:min(len(name), longest)], "-"), "sandbox")
-}
 
 // aliases are the names by which a sandbox's peers reach it.
 func aliases(address schema.Address) []string {
@@ -205,7 +195,7 @@ func (e *Engine) addMounts(c settings, address schema.Address, s *schema.Sandbox
 			addTmpfs(string(m.Target), fmt.Sprintf("%s,size=%d", scratch, m.Tmpfs))
 		} else if m.Volume != "" {
 			add(mount.Mount{
-				Type: mount.TypeVolume, Source: schema.Address(m.Volume).ObjectName(e.project), Target: string(m.Target), ReadOnly: !m.Writable,
+				Type: mount.TypeVolume, Source: schema.Address(m.Volume).ObjectName(e.owner), Target: string(m.Target), ReadOnly: !m.Writable,
 				VolumeOptions: &mount.VolumeOptions{NoCopy: !m.Writable},
 			})
 		}

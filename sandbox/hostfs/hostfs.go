@@ -1,6 +1,6 @@
 // Package hostfs works out what a sandbox's host paths really come to: the
 // mounts with their links resolved, what hide covers, and what keeps the
-// sandbox from its own rules. It only reads, and imports only schema.
+// sandbox from its own rules. Resolving only reads. It imports only schema.
 package hostfs
 
 import (
@@ -17,12 +17,13 @@ import (
 
 // Resolver resolves the host paths of one configuration. It is not safe for concurrent use.
 type Resolver struct {
-	anchors schema.Anchors
-	rules   []string
-	private []string
-	sources []string // sorted
-	writes  map[string]bool
-	matches map[string]walked
+	anchors  schema.Anchors
+	rules    []string
+	private  []string
+	sources  []string // sorted
+	writes   map[string]bool
+	matches  map[string]walked
+	gitFiles map[string][]string
 }
 
 // Paths are the absolute host paths of a whole project.
@@ -35,7 +36,7 @@ type Paths struct {
 
 // NewResolver returns a resolver.
 func NewResolver(anchors schema.Anchors, paths Paths) *Resolver {
-	r := &Resolver{anchors: anchors, matches: map[string]walked{}, writes: map[string]bool{}}
+	r := &Resolver{anchors: anchors, matches: map[string]walked{}, writes: map[string]bool{}, gitFiles: map[string][]string{}}
 	for _, path := range schema.SortSet(paths.Rules) {
 		// A link can be pointed elsewhere, so those on the way are rules too.
 		r.rules = append(append(r.rules, Real(path)), linksOn(path)...)
@@ -123,7 +124,7 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 	others := map[string]bool{}
 	for _, mount := range sandbox.Mounts {
 		if mount.Source == "" {
-			others[string(mount.Target)] = true
+			others[mount.Target.In(r.anchors.Home)] = true
 			continue
 		}
 		bind := schema.Bind{Source: mount.Source, Target: schema.HostPath(mount.Target), Writable: mount.Writable}
@@ -145,6 +146,7 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 			mounts = append(mounts, r.below(g, r.anchors.Dir, false))
 		}
 	}
+	mounts = append(r.repositories(l), mounts...)
 	r.assemble(l, append(r.pins(l), mounts...), others)
 	return l
 }
@@ -206,6 +208,15 @@ func (l *Layout) Owner() (schema.User, bool) {
 		}
 	}
 	return "", false
+}
+
+// CheckWritable adds a problem for each write grant that this process could not write to.
+func (l *Layout) CheckWritable() {
+	for _, g := range l.grants {
+		if g.Writable && g.info != nil && !canWrite(g.real) {
+			l.refuse(g, "You cannot write to %s, so neither could the sandbox.", g.real)
+		}
+	}
 }
 
 // CheckWritableBy adds a problem for each write grant that the user could not write to.

@@ -24,7 +24,11 @@ func runExec(request wire.Exec) (int, error) {
 	if request.Rows > 0 {
 		setTerminalSize(request.Rows, request.Columns)
 	}
-	code, err := supervise(request.Command, request.Keep, request.Timeout)
+	stopMark := ""
+	if request.Suspends {
+		stopMark = request.StopMark()
+	}
+	code, err := supervise(request.Command, request.Keep, request.Timeout, stopMark)
 	if errors.Is(err, errTimeout) {
 		_, err = os.Stderr.WriteString(request.TimeoutMark())
 		return wire.ExitTimeout, err
@@ -33,7 +37,7 @@ func runExec(request wire.Exec) (int, error) {
 }
 
 func runHealth(timeout time.Duration, command []string) (int, error) {
-	code, err := supervise(command, nil, timeout)
+	code, err := supervise(command, nil, timeout, "")
 	if errors.Is(err, errTimeout) {
 		return 0, exitError{wire.ExitTimeout, fmt.Errorf("the health check took longer than %s", timeout)}
 	}
@@ -41,7 +45,7 @@ func runHealth(timeout time.Duration, command []string) (int, error) {
 }
 
 // supervise runs a command. At the timeout it kills all that the command started and returns errTimeout.
-func supervise(command, keep []string, timeout time.Duration) (int, error) {
+func supervise(command, keep []string, timeout time.Duration, stopMark string) (int, error) {
 	// As a subreaper this process inherits what daemonises, which so stays among its descendants.
 	const setChildSubreaper = 36
 	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0); errno != 0 {
@@ -58,7 +62,7 @@ func supervise(command, keep []string, timeout time.Duration) (int, error) {
 	signal.Ignore(catchable()...) // only now, or the command would inherit it
 
 	result := make(chan int, 1)
-	go awaitChildren(child, result)
+	go awaitChildren(child, result, stopMark)
 	var expired <-chan time.Time
 	if timeout > 0 {
 		expired = time.After(timeout)
@@ -77,7 +81,7 @@ func supervise(command, keep []string, timeout time.Duration) (int, error) {
 }
 
 // awaitChildren reaps until no child is left, and sends the exit code of one.
-func awaitChildren(child int, result chan<- int) {
+func awaitChildren(child int, result chan<- int, stopMark string) {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
@@ -88,6 +92,8 @@ func awaitChildren(child int, result chan<- int) {
 		case !status.Stopped():
 			result <- exitCode(status)
 			child = 0
+		case stopMark != "":
+			_, _ = os.Stderr.WriteString(stopMark)
 		case status.StopSignal() == syscall.SIGTSTP:
 			// No shell is there to resume it after Ctrl-Z.
 			_ = syscall.Kill(-child, syscall.SIGCONT)

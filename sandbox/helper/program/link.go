@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandform/sandform/sandbox/helper/relay"
 	"github.com/sandform/sandform/sandbox/helper/wire"
 )
 
@@ -31,17 +32,10 @@ func passSocket(gateway *net.UnixConn) error {
 		return err
 	}
 	var rights []byte // an answer without any refuses this one request
-	if socket, err := syscall.Socket(syscall.AF_INET, socketType(want[0])|syscall.SOCK_CLOEXEC, 0); err == nil {
+	if socket, err := syscall.Socket(syscall.AF_INET, relay.SocketType(want[0])|syscall.SOCK_CLOEXEC, 0); err == nil {
 		defer syscall.Close(socket)
 		rights = syscall.UnixRights(socket)
 	}
 	_, _, err := gateway.WriteMsgUnix(want, rights, nil)
 	return err
-}
-
-func socketType(want byte) int {
-	if want == wire.WantUDP {
-		return syscall.SOCK_DGRAM
-	}
-	return syscall.SOCK_STREAM
 }

@@ -25,6 +25,7 @@ type Exec struct {
 	Workdir       string        // "" for the sandbox's
 	Keep          []string      // variables that Environment must not replace
 	Rows, Columns int           // the terminal's size, which the engine sets too late for a quick command
+	Suspends      bool          // when the command is stopped, write StopMark and leave it so
 	Command       []string
 }
 
@@ -39,6 +40,9 @@ func (e Exec) Args() []string {
 	}
 	if e.Rows > 0 && e.Columns > 0 {
 		args = append(args, fmt.Sprintf("-size=%dx%d", e.Rows, e.Columns))
+	}
+	if e.Suspends {
+		args = append(args, "-suspends")
 	}
 	for _, name := range e.Keep {
 		args = append(args, "-keep="+name)
@@ -62,6 +66,8 @@ func ParseExec(args []string) (parsed Exec, ok bool) {
 			parsed.Workdir = value
 		case "-size":
 			_, err = fmt.Sscanf(value, "%dx%d", &parsed.Rows, &parsed.Columns)
+		case "-suspends":
+			parsed.Suspends = true
 		case "-keep":
 			parsed.Keep = append(parsed.Keep, value)
 		default:
@@ -77,6 +83,9 @@ func ParseExec(args []string) (parsed Exec, ok bool) {
 // TimeoutMark is what the helper writes to standard error before it exits with
 // ExitTimeout, which a command may also do by itself. Its first byte occurs in it once.
 func (e Exec) TimeoutMark() string { return "\x00" + e.Token }
+
+// StopMark is what the helper writes to standard error, with Suspends, when the command is stopped.
+func (e Exec) StopMark() string { return "\x01" + e.Token }
 
 // SignalArgs returns the command line that sends a Linux signal to an exec's command.
 func SignalArgs(token string, signal int) []string {

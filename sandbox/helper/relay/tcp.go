@@ -1,11 +1,12 @@
 //go:build linux
 
-package main
+package relay
 
 import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"syscall"
 	"time"
@@ -19,23 +20,25 @@ const (
 )
 
 type tcpRelay struct {
-	link  *sandboxLink
+	link  *Gateway
 	slots chan struct{}
 }
 
-func newTCPRelay(link *sandboxLink) *tcpRelay {
+func newTCPRelay(link *Gateway) *tcpRelay {
 	return &tcpRelay{link: link, slots: make(chan struct{}, mostConnections)}
 }
 
-func (r *tcpRelay) listen(listen, port int) error {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: listen})
+func (r *tcpRelay) listen(address netip.AddrPort, port int) (io.Closer, error) {
+	listener, err := net.ListenTCP("tcp"+family(address), net.TCPAddrFromAddrPort(address))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	go func() {
 		for {
 			client, err := listener.AcceptTCP()
-			if err != nil {
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
 				time.Sleep(100 * time.Millisecond) // out of descriptors, until others close
 				continue
 			}
@@ -46,7 +49,7 @@ func (r *tcpRelay) listen(listen, port int) error {
 			}()
 		}
 	}()
-	return nil
+	return listener, nil
 }
 
 func (r *tcpRelay) relay(client *net.TCPConn, port int) {

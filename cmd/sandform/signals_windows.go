@@ -1,6 +1,15 @@
 package main
 
-import "time"
+import (
+	"os"
+	"time"
+)
+
+var userSignals []os.Signal
+
+func inForeground() bool { return true }
+
+func suspend() {}
 
 // onResize calls notify now and then, until stop is called: Windows has no signal for a new size.
 func onResize(notify func()) (stop func()) {

@@ -1,9 +1,10 @@
 //go:build linux
 
-package main
+package relay
 
 import (
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -20,7 +21,7 @@ const (
 )
 
 type udpRelay struct {
-	link *sandboxLink
+	link *Gateway
 
 	mutex sync.Mutex
 	flows map[flowKey]*flow
@@ -39,21 +40,23 @@ type flow struct {
 	link   int64 // which link it came over
 }
 
-func newUDPRelay(link *sandboxLink) *udpRelay {
+func newUDPRelay(link *Gateway) *udpRelay {
 	return &udpRelay{link: link, flows: map[flowKey]*flow{}}
 }
 
-func (r *udpRelay) listen(listen, port int) error {
-	listener, err := net.ListenUDP("udp", &net.UDPAddr{Port: listen})
+func (r *udpRelay) listen(address netip.AddrPort, port int) (io.Closer, error) {
+	listener, err := net.ListenUDP("udp"+family(address), net.UDPAddrFromAddrPort(address))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	server := netip.AddrPortFrom(netip.AddrFrom4(wire.GatewayAddress()), uint16(port))
 	go func() {
 		datagram := make([]byte, largestDatagram)
 		for {
 			size, client, err := listener.ReadFromUDPAddrPort(datagram)
-			if err != nil {
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
 				continue
 			}
 			if socket, err := r.socketFor(flowKey{listener, client}, server.Port()); err == nil {
@@ -62,7 +65,7 @@ func (r *udpRelay) listen(listen, port int) error {
 			}
 		}
 	}()
-	return nil
+	return listener, nil
 }
 
 func (r *udpRelay) socketFor(key flowKey, port uint16) (*net.UDPConn, error) {

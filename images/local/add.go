@@ -1,0 +1,159 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/sandform/sandform/images"
+)
+
+// LoadImage implements images.Writer.
+func (s *Store) LoadImage(ctx context.Context, archive io.Reader) error {
+	return s.add(ctx, func(w io.Writer) error {
+		_, err := io.Copy(w, archive)
+		return err
+	})
+}
+
+// add stores the archive that write produces, under its own tags and refs.
+func (s *Store) add(ctx context.Context, write func(io.Writer) error, refs ...string) error {
+	file, err := s.incoming()
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	open := func() (io.ReadCloser, error) { return os.Open(file.Name()) }
+	manifest, err := tarball.LoadManifest(open)
+	if err != nil {
+		return err
+	}
+	image, err := tarball.Image(open, nil)
+	if err != nil {
+		return err
+	}
+	id, err := image.ConfigName()
+	config, configErr := image.ConfigFile()
+	if err = errors.Join(err, configErr); err != nil {
+		return err
+	}
+	stored := images.Stored{ID: id.String(), Config: images.ConfigOf(config.Config)}
+	if platform := config.Platform(); platform != nil {
+		stored.Platform = platform.String()
+	}
+
+	lock, err := s.lock(stored.ID, "")
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	dir := s.imageDir(stored.ID)
+	if err := errors.Join(lock.RLock(), os.MkdirAll(dir, 0o700), os.Rename(file.Name(), filepath.Join(dir, "image.tar"))); err != nil {
+		return err
+	}
+	err = writeJSON(filepath.Join(dir, "stored.json"), stored)
+	for _, ref := range append(refs, manifest[0].RepoTags...) {
+		err = errors.Join(err, s.TagImage(ctx, stored.ID, ref))
+	}
+	return err
+}
+
+// incoming makes a file to download into, and deletes those that killed processes left.
+func (s *Store) incoming() (*os.File, error) {
+	dir := filepath.Join(s.Dir, "incoming")
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
+			os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return os.CreateTemp(dir, "")
+}
+
+// PullImage implements images.Writer.
+func (s *Store) PullImage(ctx context.Context, pull images.Pull, progress images.Progress) error {
+	ref, err := name.ParseReference(pull.Ref)
+	if err != nil {
+		return err
+	}
+	if pull.Platform == "" {
+		pull.Platform, _ = s.Platform(ctx)
+	}
+	platform, err := v1.ParsePlatform(pull.Platform)
+	if err != nil {
+		return err
+	}
+	auth, login := authn.Anonymous, authn.AuthConfig{
+		Username: pull.Username, Password: pull.Password, IdentityToken: pull.IdentityToken, RegistryToken: pull.RegistryToken,
+	}
+	if login != (authn.AuthConfig{}) {
+		auth = authn.FromConfig(login)
+	}
+	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithPlatform(*platform))
+	if err != nil {
+		return err
+	}
+	return s.add(ctx, func(w io.Writer) error {
+		total, err := tarball.CalculateSize(map[name.Reference]v1.Image{ref: image})
+		if err != nil {
+			return err
+		}
+		return tarball.Write(ref, image, &counter{to: w, report: func(done int64) { progress.Report(images.Transferred("pulling", done, total)) }})
+	}, pull.Ref)
+}
+
+type counter struct {
+	to     io.Writer
+	done   int64
+	report func(int64)
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	c.done += int64(len(p))
+	c.report(c.done)
+	return c.to.Write(p)
+}
+
+// BuildImage implements images.Writer. The engine builds, and the result moves here.
+func (s *Store) BuildImage(ctx context.Context, build images.Build, progress images.Progress) error {
+	engine, err := s.Engine()
+	if err != nil {
+		return fmt.Errorf("a Dockerfile needs Docker to build it, and %w", err)
+	}
+	tag := build.Tag
+	build.Tag = strings.Replace(tag, images.BuiltPrefix, images.BuiltPrefix+"export/", 1) // apart from what the engine's own sandboxes use
+	if err := engine.BuildImage(ctx, build, progress); err != nil {
+		return err
+	}
+	defer engine.UntagImage(context.WithoutCancel(ctx), build.Tag) //nolint:errcheck // the next build reuses what is left
+	built, _, err := engine.LookupImage(ctx, build.Tag)
+	if err != nil {
+		return err
+	}
+	archive, err := engine.ExportImage(ctx, built.ID)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	return s.add(ctx, func(w io.Writer) error {
+		_, err := io.Copy(w, archive)
+		return err
+	}, tag)
+}

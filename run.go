@@ -1,0 +1,44 @@
+package sandform
+
+import (
+	"context"
+
+	"github.com/sandform/sandform/apply"
+	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/schema"
+)
+
+// RunOptions say what to run once.
+type RunOptions struct {
+	Rules schema.Run
+	// Attach is called once the sandbox has passed its policies and has its image. It gives
+	// the command its streams; the arguments come from the rules. detach is called at the end.
+	Attach func(command *sandbox.Command) (detach func())
+	// Show and Progress are as for Apply. Show is called only for a refusal.
+	Show     func(*Review)
+	Progress func(apply.Event)
+}
+
+// Run runs a command in a new sandbox, straight from the configuration, or in a bare one where there is none.
+// It returns the command's exit code, takes no lock, and leaves nothing but images and the data in volumes.
+func Run(ctx context.Context, source Source, options RunOptions) (int, error) {
+	config, err := source.load(schema.Options{Run: &options.Rules})
+	if err != nil {
+		return 0, err
+	}
+	runtime, err := connect(ctx, config.OneShot.Site, config.Project.Name)
+	if err != nil {
+		return 0, err
+	}
+	defer runtime.Close()
+	p, err := plan.OneShot(ctx, config, runtime)
+	if err != nil {
+		return 0, err
+	}
+	running := ApplyOptions{Show: options.Show, Progress: options.Progress}.forRun(&Review{Plan: p})
+	if err := running.Judge(p); err != nil {
+		return 0, err
+	}
+	return apply.Once(ctx, p, runtime, options.Attach, running)
+}

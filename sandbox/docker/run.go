@@ -1,0 +1,111 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/schema"
+)
+
+// A run is a project of its own, PROJECT.run-NONCE, so it needs no lock and all of it can be swept
+// away. A janitor, which is this program again, does that if the run is killed.
+const (
+	runInfix    = ".run-"
+	janitorName = "sandform-janitor"
+)
+
+func init() {
+	if len(os.Args) != 2 || os.Args[0] != janitorName || !strings.Contains(os.Args[1], runInfix) {
+		return
+	}
+	if dismissal, _ := io.ReadAll(os.Stdin); len(dismissal) == 0 {
+		time.Sleep(lastRequests)
+		if e, err := Connect(context.Background(), os.Args[1], nil); err == nil {
+			_ = e.clear(context.Background()) // nobody is left to tell
+		}
+	}
+	os.Exit(0)
+}
+
+// Run implements sandbox.Runtime.
+func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandbox.Command) (code int, err error) {
+	lasting := context.WithoutCancel(ctx)
+	if err := e.prepareShared(lasting, request.Spec.Sandbox); err != nil {
+		return 0, err
+	}
+	run := &Engine{client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, helper: e.helper, info: e.info, version: e.version}
+	dismiss, err := hireJanitor(run.project)
+	if err != nil {
+		return 0, fmt.Errorf("starting the process that cleans up after a kill: %w", err)
+	}
+	defer func() {
+		failure := run.clear(lasting)
+		dismiss(failure == nil)
+		err = errors.Join(err, failure)
+	}()
+	request.Spec.Sandbox.Restart = schema.RestartNo
+	created, err := run.Create(lasting, request)
+	if err != nil {
+		return 0, err
+	}
+	return run.Exec(ctx, created.ID, command)
+}
+
+// prepareShared makes the volumes that a run mounts, and drops the networks that are not applied, where it would be alone.
+func (e *Engine) prepareShared(ctx context.Context, s *schema.Sandbox) (err error) {
+	for _, m := range s.Mounts {
+		if m.Volume != "" && err == nil {
+			_, err = e.Create(ctx, sandbox.Request{Address: schema.Address(m.Volume), Spec: schema.Spec{Volume: &schema.Volume{}}})
+		}
+	}
+	s.Network.Join = slices.DeleteFunc(slices.Clone(s.Network.Join), func(join string) bool {
+		n, failure := e.client.NetworkInspect(ctx, schema.Address(join).ObjectName(e.project), network.InspectOptions{})
+		if failure == nil && (n.Labels[labelProject] != e.project || len(networkObject(n).Spec.Network.Unmanaged) > 0) {
+			failure = fmt.Errorf("the network %s is not as Sandform makes it; run sandform apply", n.Name)
+		}
+		err = errors.Join(err, unlessGone(failure))
+		return cerrdefs.IsNotFound(failure)
+	})
+	return err
+}
+
+// clear removes all of a run.
+func (e *Engine) clear(ctx context.Context) error {
+	containers, err := e.client.ContainerList(ctx, container.ListOptions{All: true, Filters: e.ours()})
+	for _, c := range containers {
+		err = errors.Join(err, e.removeContainer(ctx, c.ID))
+	}
+	return errors.Join(err, e.Sweep(ctx))
+}
+
+// hireJanitor starts a process that clears the run away unless it is told that this is done.
+func hireJanitor(project string) (dismiss func(done bool), err error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	janitor := &exec.Cmd{Path: program, Args: []string{janitorName, project}, SysProcAttr: detached()}
+	lifeline, err := janitor.StdinPipe()
+	if err == nil {
+		err = janitor.Start()
+	}
+	return func(done bool) {
+		if done {
+			_, _ = lifeline.Write([]byte{1}) // if it has gone, there is nothing to tell
+		}
+		lifeline.Close()
+		go janitor.Wait() //nolint:errcheck // it is only reaped
+	}, err
+}

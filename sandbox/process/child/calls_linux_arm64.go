@@ -1,0 +1,10 @@
+package child
+
+import "golang.org/x/sys/unix"
+
+const architecture = unix.AUDIT_ARCH_AARCH64
+
+var (
+	olderCalls                     []uint32
+	olderModeCalls, olderOpenCalls []modeCall
+)

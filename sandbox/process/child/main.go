@@ -1,0 +1,177 @@
+//go:build linux && (amd64 || arm64)
+
+package child
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// linkDescriptor is the first after the standard streams.
+const linkDescriptor = 3
+
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != Name || os.Getpid() != 1 {
+		return
+	}
+	link := NewConn(linkDescriptor)
+	if err := serve(link); err != nil {
+		_ = Send(link, Event{Error: err.Error()}) // nobody may be left to tell
+	}
+	os.Exit(0)
+}
+
+// first is the sandbox's first process.
+type first struct {
+	launch  Launch
+	link    *Conn
+	cgroups []int // descriptors, as Launch describes them
+	ruleset int   // Landlock's
+	spawner *spawner
+}
+
+func serve(link *Conn) error {
+	// What the caller left open is not the sandbox's to inherit.
+	if err := unix.CloseRange(linkDescriptor, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("closing inherited files: %w", err)
+	}
+	f := &first{link: link}
+	f.spawner = newSpawner(f)
+	loopback := raiseLoopback()
+	launch, descriptors, err := Receive[Launch](link)
+	if f.launch, f.cgroups = launch, descriptors; launch.Listens {
+		f.cgroups = descriptors[1:]
+	}
+	// The sandbox's processes have the same user, and must not read or trace this one.
+	if err := errors.Join(err, loopback, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)); err != nil {
+		return fmt.Errorf("setting up the sandbox's namespaces (%w); sandform doctor may say why", err)
+	}
+	if err := f.prepare(); err != nil {
+		return err
+	}
+	if launch.Publishes {
+		if _, side, _ := Receive[Request](link); len(side) == 1 {
+			go f.session(NewConn(side[0]))
+		}
+	}
+	if !launch.Listens {
+		f.session(link)
+		f.spawner.finish()
+		return nil
+	}
+
+	go f.accept(NewConn(descriptors[0]))
+	if err := Send(link, Event{Started: true}); err == nil {
+		_, _ = link.Read(make([]byte, 1)) // until it closes
+	}
+	f.spawner.finish()
+	return nil
+}
+
+func (f *first) prepare() (err error) {
+	if err := errors.Join(unix.Sethostname([]byte(f.launch.Hostname)), f.setSysctls()); err != nil {
+		return fmt.Errorf("setting up the sandbox's namespaces: %w", err)
+	}
+	writable, err := buildRoot(&f.launch)
+	if err != nil {
+		return err
+	}
+	if f.ruleset, err = newRuleset(writable); err != nil {
+		return fmt.Errorf("setting up Landlock: %w", err)
+	}
+	if err := f.guard(); err != nil {
+		return err
+	}
+	if err := restrictCalls(f.launch.ForbidModes); err != nil {
+		return fmt.Errorf("setting up seccomp: %w", err)
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+}
+
+func (f *first) setSysctls() error {
+	write := func(name, value string) error {
+		return os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0)
+	}
+	_ = write("net.ipv4.ip_unprivileged_port_start", "0") // as in Docker; where /proc/sys is read-only, low ports stay closed
+	for name, value := range f.launch.Sysctls {
+		if err := write(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *first) accept(listener *Conn) {
+	for {
+		session, err := listener.Accept()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // out of descriptors, until others close
+			continue
+		}
+		go func() {
+			defer session.Close()
+			f.session(session)
+		}()
+	}
+}
+
+// guard ends the sandbox as soon as a guarded path is no longer a mount point. The
+// kernel drops a mount when the host replaces the file beneath it, and then tells
+// those who poll the mount table.
+func (f *first) guard() error {
+	if len(f.launch.Guard) == 0 {
+		return nil
+	}
+	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	lost := func() error {
+		for _, path := range f.launch.Guard {
+			var status unix.Statx_t
+			if err := unix.Statx(unix.AT_FDCWD, path, 0, 0, &status); err != nil || status.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+				return fmt.Errorf("%s was replaced on the host and lost its cover, so the sandbox was ended", path)
+			}
+		}
+		return nil
+	}
+	go func() {
+		runtime.LockOSThread()
+		for {
+			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}}, -1); errors.Is(err, unix.EINTR) {
+				continue
+			}
+			// Stopping comes before looking, which takes longer than a read of the uncovered file.
+			f.spawner.ending.Lock()
+			_ = unix.Kill(-1, unix.SIGSTOP)
+			if err := lost(); err != nil {
+				_ = unix.Kill(-1, unix.SIGKILL)
+				_ = Send(f.link, Event{Error: err.Error()})
+				os.Exit(0)
+			}
+			_ = unix.Kill(-1, unix.SIGCONT)
+			f.spawner.ending.Unlock()
+		}
+	}()
+	return lost()
+}

@@ -1,0 +1,156 @@
+package schema
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// DefaultSandbox is the one that run means when it names none. It is bare unless it is declared.
+const DefaultSandbox Address = "sandbox.default"
+
+// Run names a sandbox to run once, and adds rules to it.
+type Run struct {
+	Address     Address
+	Command     []string // replaces the entrypoint and the command
+	Read, Write []string // absolute, or under ~
+	Env         []string // NAME=VALUE, or a name or pattern to pass on
+	Image       string
+	Set         []string // ATTRIBUTE=VALUE
+}
+
+// bareBlocks returns the blocks that a run needs and that the configuration lacks.
+func (l *loader) bareBlocks(blocks hcl.Blocks, hasFiles bool) (bare hcl.Blocks) {
+	if !hasFiles {
+		name := &hclsyntax.Attribute{Name: "name", Expr: &hclsyntax.LiteralValueExpr{Val: cty.StringVal("default")}}
+		bare = append(bare, &hcl.Block{Type: "project", Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{"name": name}}})
+	}
+	declared := slices.ContainsFunc(blocks.OfType(string(KindSandbox)), func(b *hcl.Block) bool { return b.Labels[0] == DefaultSandbox.Name() })
+	if l.options.Run.Address == DefaultSandbox && !declared {
+		block := &hcl.Block{Type: string(KindSandbox), Labels: []string{DefaultSandbox.Name()}, Body: &hclsyntax.Body{}}
+		l.declare(block)
+		bare = append(bare, block)
+	}
+	return bare
+}
+
+// adjust applies the run's rules to the sandbox that it names. Lists add up, and a scalar replaces the file's.
+func (l *loader) adjust(r *Resource) bool {
+	run := l.options.Run
+	if run == nil || r.Address != run.Address {
+		return true
+	}
+	l.config.OneShot = r
+	r.places = &places{block: r.places.block, fields: maps.Clone(r.places.fields)}
+	s, ok := r.Spec.Sandbox, true
+	give := func(flag, path string, value cty.Value) {
+		if problem := setPath(r, path, value); problem != "" {
+			l.Fail(nil, "Invalid "+flag, "%s", problem)
+			ok = false
+		}
+	}
+	for _, path := range run.Read {
+		give("-read", "filesystem.read", cty.StringVal(path))
+	}
+	for _, path := range run.Write {
+		give("-write", "filesystem.write", cty.StringVal(path))
+	}
+	for _, entry := range run.Env {
+		if name, value, assigns := strings.Cut(entry, "="); assigns {
+			give("-env", "env."+name, cty.StringVal(value))
+		} else {
+			give("-env", "pass_env", cty.StringVal(name))
+		}
+	}
+	for _, assignment := range run.Set {
+		path, text, assigns := strings.Cut(assignment, "=")
+		value := cty.StringVal(text)
+		if strings.HasPrefix(text, "[") && checkNesting([]byte(text), "-set", hclsyntax.LexExpression) == nil {
+			if list, problems := hclsyntax.ParseExpression([]byte(text), "-set", hcl.InitialPos); !problems.HasErrors() {
+				value, _ = list.Value(nil)
+			}
+		}
+		if !assigns || !value.IsWhollyKnown() {
+			l.Fail(nil, "Invalid -set", `Write ATTRIBUTE=VALUE, as in limits.memory=256m or 'filesystem.hide=[".env"]'.`)
+			return false
+		}
+		give("-set "+path, path, value)
+	}
+	if run.Image != "" {
+		give("-image", "image", cty.StringVal(run.Image))
+	}
+	if len(run.Command) > 0 {
+		s.Entrypoint, s.Command = []string{}, run.Command
+	}
+
+	for prefix, part := range map[string]checker{"": s, "limits.": &s.Limits, "network.": &s.Network, "privileges.": &s.Privileges} {
+		checked := review{report: l.Report, content: &hcl.BodyContent{}, prefix: prefix, places: r.places}
+		part.check(&checked)
+		ok = ok && !checked.failed
+	}
+	return ok
+}
+
+// setPath sets one attribute of a sandbox, or returns why it cannot.
+func setPath(r *Resource, path string, value cty.Value) (problem string) {
+	target, rest := r.Spec.contents(), path
+	for {
+		name, after, _ := strings.Cut(rest, ".")
+		f := fieldNamed(target.Type(), name)
+		if f == nil || f.computed {
+			return "There is no attribute " + name + "." + DidYouMean(name, settable(target.Type()))
+		}
+		target, rest = target.Field(f.index), after
+		switch kind := f.typ.Kind(); {
+		case kind == reflect.Struct && rest != "":
+			continue
+		case f.blockType() != nil, f.ref == KindNetwork, f.ref == KindImage && value.Type() == cty.String && IsImageAddress(value.AsString()):
+			return path + " can be set only in the configuration."
+		case kind == reflect.Map && rest != "":
+			value = cty.ObjectVal(map[string]cty.Value{rest: value})
+		case rest != "":
+			return name + " has no parts."
+		case kind == reflect.Slice && !isList(value.Type()):
+			value = cty.TupleVal([]cty.Value{value})
+		}
+		given := reflect.New(f.typ).Elem()
+		if err := set(given, value); err != nil {
+			return Sentence(err)
+		}
+		merge(target, given, f.set)
+		r.places.fields[path] = hcl.Range{}
+		return ""
+	}
+}
+
+func merge(target, given reflect.Value, isSet bool) {
+	switch {
+	case isSet:
+		target.Set(reflect.AppendSlice(target, given))
+		sortSet(target)
+	case target.Kind() == reflect.Map && !target.IsNil():
+		for key, value := range given.Seq2() {
+			target.SetMapIndex(key, value)
+		}
+	default:
+		target.Set(given)
+	}
+}
+
+// requireOneShot fails unless the run has found its sandbox.
+func (l *loader) requireOneShot() {
+	var names []string
+	for _, r := range l.config.Resources {
+		if r.Spec.Sandbox != nil {
+			names = append(names, string(r.Address))
+		}
+	}
+	if address := l.options.Run.Address; l.config.OneShot == nil && !l.Diagnostics.HasErrors() {
+		l.Fail(nil, "No such sandbox", "There is no %s.%s A command goes after --.", address, DidYouMean(string(address), names))
+	}
+}

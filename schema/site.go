@@ -1,0 +1,139 @@
+package schema
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+)
+
+// The runtimes. Each is also the name of the site that it has on this machine.
+const (
+	RuntimeDocker  = "docker"
+	RuntimeProcess = "process"
+)
+
+// place settles what a resource's object is called and, for a sandbox, what runs it.
+func (l *loader) place(r *Resource) bool {
+	name := r.Address.ObjectName(l.config.Project.Name)
+	switch spec := r.Spec; {
+	case spec.Volume != nil:
+		spec.Volume.Name = name
+	case spec.Network != nil:
+		spec.Network.Name = name
+	case spec.Sandbox != nil:
+		if spec.Sandbox.Name = name; !l.chooseRuntime(r) {
+			return false
+		}
+	}
+	key := string(r.Address.Kind()) + " " + name
+	if other, taken := l.objectNames[key]; taken {
+		l.Fail(r.Where("", ""), "Name taken twice", "%s and %s would both be called %s. Rename one.", other, r.Address, name)
+		return false
+	}
+	l.objectNames[key] = r.Address
+	return true
+}
+
+func (l *loader) chooseRuntime(r *Resource) bool {
+	s := r.Spec.Sandbox
+	s.Runtime = cmp.Or(s.Runtime, l.config.Project.Runtime, defaultRuntime(s.Image != ""))
+	r.Site = s.Runtime
+	switch {
+	case !l.supports(s.Runtime, r.Where("runtime", "")):
+	case s.Image == "" && s.Runtime == RuntimeDocker:
+		l.Fail(r.Where("image", ""), "No image", `A sandbox on Docker needs one. Set image, or runtime = "process".`)
+	case s.Image == "" && s.Filesystem.WritableRoot:
+		l.Fail(r.Where("filesystem.writable_root", ""), "No image", "Only an image's root can be writable. Set image, or grant a folder.")
+	case s.Image != "" && s.Filesystem.System && r.Sets("filesystem.system"):
+		l.Fail(r.Where("filesystem.system", ""), "Invalid system", "A sandbox with an image has that image's programs. Remove one of the two.")
+	default:
+		s.Filesystem.System = s.Filesystem.System && s.Image == ""
+		return true
+	}
+	return false
+}
+
+func defaultRuntime(hasImage bool) string {
+	if hasImage {
+		return RuntimeDocker
+	}
+	return RuntimeProcess
+}
+
+func (l *loader) supports(runtime string, at *hcl.Range) bool {
+	if !slices.Contains(l.options.Runtimes, runtime) {
+		l.Fail(at, "Unsupported runtime", "This version of Sandform has no runtime %q. It has: %s.", runtime, strings.Join(l.options.Runtimes, ", "))
+		return false
+	}
+	return true
+}
+
+// likelySite names a site that the configuration will use, if that shows before its sandboxes are evaluated.
+func (l *loader) likelySite() string {
+	for _, d := range l.resources {
+		if set := d.block.content.Attributes; d.block.Type == string(KindSandbox) && set["runtime"] == nil {
+			return cmp.Or(l.config.Project.Runtime, defaultRuntime(set["image"] != nil))
+		}
+	}
+	return ""
+}
+
+// placeTheRest puts each image, volume and network at the sites of the sandboxes that use it.
+// One that none uses goes to the project's first site.
+func (l *loader) placeTheRest() {
+	c := l.config
+	users := map[Address][]string{}
+	use := func(address string, sites ...string) {
+		users[Address(address)] = SortSet(append(users[Address(address)], sites...))
+	}
+	addSite := func(site string) {
+		if site != "" && !slices.Contains(c.Sites, site) {
+			c.Sites = append(c.Sites, site)
+		}
+	}
+	addSite(c.Project.Runtime)
+	hasImage := false
+	for _, r := range c.Resources {
+		hasImage = hasImage || r.Spec.Image != nil
+		if s := r.Spec.Sandbox; s != nil {
+			addSite(r.Site)
+			use(s.Image, r.Site)
+			for _, network := range s.Network.Join {
+				use(network, r.Site)
+			}
+			for _, mount := range s.Mounts {
+				use(mount.Volume, r.Site)
+			}
+		}
+	}
+
+	var placed []*Resource
+	for _, r := range slices.Backward(c.Resources) { // an image comes before its base this way
+		if r.Spec.Sandbox != nil {
+			placed = append(placed, r)
+			continue
+		}
+		sites := users[r.Address]
+		if len(c.Sites) == 0 {
+			addSite(defaultRuntime(hasImage))
+		}
+		if len(sites) == 0 {
+			sites = c.Sites[:1]
+		}
+		if r.Spec.Image != nil {
+			use(r.Spec.Image.From, sites...)
+		} else if len(sites) > 1 {
+			l.Fail(r.Where("", ""), "Shared between runtimes", "Sandboxes on %s use %s, which can be on only one. Give each its own.",
+				strings.Join(sites, " and "), r.Address)
+		}
+		for _, site := range sites {
+			there := *r
+			there.Site = site
+			placed = append(placed, &there)
+		}
+	}
+	slices.Reverse(placed)
+	c.Resources = placed
+}
