@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command bench times whole commands of Sandform and its peers on one Docker engine. bench/run starts it.
+// Command bench times whole commands of Sandform and its peers on one machine. bench/run starts it.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -42,17 +43,29 @@ func run(plugins, sizes string, rounds, plans int) error {
 
 	fmt.Println("| Sandboxes | Measure | Sandform | Compose | OpenTofu | Compose ÷ Sandform | OpenTofu ÷ Sandform |")
 	fmt.Println("|---|---|---|---|---|---|---|")
+	peers := map[int]float64{}
 	for size := range strings.SplitSeq(sizes, ",") {
 		count, err := strconv.Atoi(size)
 		if err != nil {
 			return err
 		}
-		if err := compareTools(dir, plugins, count, rounds, plans); err != nil {
+		if peers[count], err = compareTools(dir, plugins, count, rounds, plans); err != nil {
 			return err
 		}
 	}
 	fmt.Println()
-	return compareAudit(dir, rounds*plans)
+	if err := compareAudit(dir, rounds*plans); err != nil {
+		return err
+	}
+	fmt.Println("\n| Sandboxes | First apply, ms | Faster peer on Docker, ms | Ratio | Idle PSS each, MB |")
+	fmt.Println("|---|---|---|---|---|")
+	for _, count := range slices.Sorted(maps.Keys(peers)) {
+		if err := compareProcess(dir, count, rounds, peers[count]); err != nil {
+			return err
+		}
+	}
+	fmt.Println()
+	return compareLaunch(dir, 4*rounds*plans)
 }
 
 // sample is one run of a command.

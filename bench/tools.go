@@ -119,7 +119,8 @@ const (
 )
 
 // compareTools has the tools take turns, each alone on the engine, and prints their medians.
-func compareTools(dir, plugins string, count, rounds, plans int) error {
+// It returns the faster peer's first apply.
+func compareTools(dir, plugins string, count, rounds, plans int) (float64, error) {
 	all := tools(plugins)
 	results := make([]map[string][]float64, len(all))
 	for range rounds {
@@ -128,7 +129,7 @@ func compareTools(dir, plugins string, count, rounds, plans int) error {
 				results[i] = map[string][]float64{}
 			}
 			if err := t.round(filepath.Join(dir, t.name), count, plans, results[i]); err != nil {
-				return err
+				return 0, err
 			}
 		}
 	}
@@ -140,7 +141,7 @@ func compareTools(dir, plugins string, count, rounds, plans int) error {
 		own, compose, tofu := summarise(results[0][row]), summarise(results[1][row]), summarise(results[2][row])
 		fmt.Printf("| %d | %s | %.0f | %.0f | %.0f | %.1f | %.1f |\n", count, row, own, compose, tofu, compose/own, tofu/own)
 	}
-	return nil
+	return min(median(results[1][firstApply]), median(results[2][firstApply])), nil
 }
 
 func (t tool) round(dir string, count, plans int, results map[string][]float64) (err error) {

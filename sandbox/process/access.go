@@ -49,7 +49,7 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 	defer func() {
 		if err != nil {
 			f.end()
-		} else { // every command is dead and the cgroups are gone; only the kernel's tidying is left
+		} else { // every command is dead, and the first process tidies up by itself
 			go f.end()
 		}
 	}()

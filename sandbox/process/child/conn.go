@@ -93,7 +93,10 @@ func Receive[T any](c *Conn) (message T, descriptors []int, err error) {
 	}
 	_, err = io.ReadFull(c, header[read:])
 	if err == nil {
-		err = json.NewDecoder(io.LimitReader(c, int64(min(binary.LittleEndian.Uint32(header), longestMessage)))).Decode(&message)
+		body := make([]byte, min(binary.LittleEndian.Uint32(header), longestMessage))
+		if _, err = io.ReadFull(c, body); err == nil {
+			err = json.Unmarshal(body, &message)
+		}
 	}
 	if err != nil {
 		CloseAll(descriptors)

@@ -63,7 +63,9 @@ func fork() (Process, error) {
 	pid, err := syscall.ForkExec(Self, []string{Name}, &syscall.ProcAttr{
 		Env: []string{"GOMAXPROCS=1", "GOGC=50"}, Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), theirs.Fd()},
 		Sys: &syscall.SysProcAttr{
-			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
+			// Go copies this process for a new user namespace, which is needed only if it is to map the users too.
+			Cloneflags: unix.CLONE_VM | unix.CLONE_VFORK |
+				unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
 			// These are for building the sandbox, and mean nothing outside it.
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE},
 		},

@@ -78,20 +78,36 @@ func newFilter(forbiddenModes uint32, scopedSignals bool) filter {
 		on(call, answer(unknown))
 	}
 
-	// The list is tested as runs of numbers, from the highest down.
-	allowed := slices.Sorted(slices.Values(slices.Concat(commonCalls, olderCalls)))
-	above := unknown
-	for last := len(allowed) - 1; last >= 0; {
-		first := last
-		for first > 0 && allowed[first-1] == allowed[first]-1 {
-			first--
+	return append(f, search(spansOf(slices.Concat(commonCalls, olderCalls)))...)
+}
+
+// span is the answer for the call numbers from first up to the next span's.
+type span struct{ first, answer uint32 }
+
+func spansOf(allowed []uint32) []span {
+	slices.Sort(allowed)
+	spans := []span{{0, deny}}
+	for _, call := range allowed {
+		after := span{call + 1, deny}
+		if call >= unix.SYS_FCHMODAT2 { // what is newer is not judged yet
+			after.answer = unknown
 		}
-		f = slices.Concat(f, when(unix.BPF_JGT, allowed[last], answer(above)), when(unix.BPF_JGE, allowed[first], answer(permit)))
-		if last = first - 1; allowed[first] <= unix.SYS_FCHMODAT2 {
-			above = deny
+		if last := &spans[len(spans)-1]; last.first == call && len(spans) > 1 {
+			*last = after
+		} else {
+			spans = append(spans, span{call, permit}, after)
 		}
 	}
-	return append(f, answer(deny)...)
+	return spans
+}
+
+// search finds a call's span by halves. The kernel runs the filter on every number as it loads it, so this is quicker to load.
+func search(spans []span) filter {
+	if len(spans) == 1 {
+		return answer(spans[0].answer)
+	}
+	half := len(spans) / 2
+	return append(when(unix.BPF_JGE, spans[half].first, search(spans[half:])), search(spans[:half])...)
 }
 
 // restrictCalls puts every thread under the filter, with no new privileges.

@@ -81,8 +81,10 @@ func (f *first) run(c *Conn, run *Run, descriptors []int) error {
 			end()
 		case event := <-command.events:
 			if event.TimedOut = timedOut; event.Exited {
+				f.spawner.ending.Lock() // the guard says why, if it was its doing
+				defer f.spawner.ending.Unlock()
 				if !f.launch.Listens {
-					f.spawner.finish()
+					f.spawner.do(f.spawner.killAll)
 				}
 				return Send(c, event)
 			}

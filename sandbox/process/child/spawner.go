@@ -27,8 +27,8 @@ type spawner struct {
 	*first
 	work     chan func()
 	confined func() error
-	finish   func()     // cleanUp, once
-	ending   sync.Mutex // held while the guard decides whether the sandbox ends
+
+	ending sync.Mutex // held while the guard decides whether the sandbox ends
 
 	// Only the spawner's thread touches these.
 	commands map[int]*command
@@ -53,7 +53,7 @@ const (
 
 func newSpawner(f *first) *spawner {
 	s := &spawner{first: f, work: make(chan func()), commands: map[int]*command{}, heard: map[os.Signal]time.Time{}}
-	s.confined, s.finish = sync.OnceValue(s.confine), sync.OnceFunc(s.cleanUp)
+	s.confined = sync.OnceValue(s.confine)
 	go s.loop()
 	return s
 }
@@ -270,9 +270,9 @@ func killTagged(c *command) {
 	}
 }
 
-// cleanUp kills everything and removes the cgroups, which nobody else may be left to do.
-func (s *spawner) cleanUp() {
-	s.ending.Lock() // and so the guard says why, if it was its doing
+// finish kills everything and removes the cgroups, which nobody else may be left to do.
+func (s *spawner) finish() {
+	s.ending.Lock()
 	s.do(s.killAll)
 	s.work <- nil
 	deadline := time.Now().Add(2 * time.Second)
