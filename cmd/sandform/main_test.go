@@ -139,12 +139,12 @@ func TestExamples(t *testing.T) {
 			if err := os.CopyFS(s.dir, os.DirFS(folder)); err != nil {
 				t.Fatal(err)
 			}
-			s.expect(0, "fmt", "-check")
-			s.expect(0, "plan")
-			s.expect(0, "apply", "-auto-approve")
-			s.expect(0, "plan", "-detailed-exitcode")
-			s.expect(0, "drift")
-			s.expect(0, "destroy", "-auto-approve", "-destroy-data")
+			s.succeed("fmt", "-check")
+			s.succeed("plan")
+			s.succeed("apply", "-auto-approve")
+			s.succeed("plan", "-detailed-exitcode")
+			s.succeed("drift")
+			s.succeed("destroy", "-auto-approve", "-destroy-data")
 			if left := append(dockerDriver.objects(s.project), processDriver.objects(s.project)...); len(left) > 0 {
 				t.Errorf("destroy left %q", left)
 			}
@@ -188,11 +188,10 @@ func (s *session) run(args ...string) (code int, output string) {
 	return command.ProcessState.ExitCode(), string(text)
 }
 
-func (s *session) expect(want int, args ...string) string {
+func (s *session) succeed(args ...string) {
 	s.t.Helper()
 	code, output := s.run(args...)
-	if code != want {
-		s.t.Fatalf("sandform %s exited with %d, not %d:\n%s", strings.Join(args, " "), code, want, output)
+	if code != 0 {
+		s.t.Fatalf("sandform %s exited with %d:\n%s", strings.Join(args, " "), code, output)
 	}
-	return output
 }

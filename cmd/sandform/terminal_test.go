@@ -87,7 +87,8 @@ func TestOnATerminal(t *testing.T) {
 // runAsAJob uses run from a real interactive shell, which knows whether a job has stopped.
 func runAsAJob(t *testing.T, s *session) {
 	outer := exec.Command("bash", "--norc", "-i")
-	outer.Dir, outer.Env = s.dir, append(s.env, "PS1=outer> ", "SF_VAR_asked=x", "TERM=dumb")
+	s.env = append(s.env, "PS1=outer> ", "SF_VAR_asked=x", "TERM=dumb")
+	outer.Dir, outer.Env = s.dir, s.env
 	shell := startScreen(t, outer)
 	shell.answer("outer> ", `sandform run main -- sh -c 'stty size; read line; echo "got $line"; exit 7'`+"\n")
 	shell.answer("30 100", "\x1a")
@@ -100,8 +101,9 @@ func runAsAJob(t *testing.T, s *session) {
 	shell.answer("code=7", "")
 	shell.answer("$ ", "echo inner=$(id -u); exit 3\n")
 	shell.answer("inner=65534", "")
-	// In a pipeline, one Ctrl-C reaches it once.
-	shell.answer("outer> ", `echo code=$?; sandform run main -- sh -c 'trap "echo int$((1+1))" INT; echo ready$((1+1)); for i in 1 2 3 4 5 6 7 8; do sleep 0.2; done' >out`+"\n")
+	// With its output redirected, one Ctrl-C reaches it once.
+	const counter = `trap "echo int$((1+1))" INT; echo ready$((1+1)); for i in 1 2 3 4 5 6 7 8; do sleep 0.2; done`
+	shell.answer("outer> ", "echo code=$?; sandform run main -- sh -c '"+counter+"' >out\n")
 	for text := []byte{}; !strings.Contains(string(text), "ready2"); time.Sleep(20 * time.Millisecond) {
 		text, _ = os.ReadFile(filepath.Join(s.dir, "out"))
 	}

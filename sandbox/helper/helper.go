@@ -78,7 +78,9 @@ func (p *Program) obtain(ctx context.Context, arch string) ([]byte, error) {
 // sourceFiles lists the Go files of the packages that the program is made of.
 func (p *Program) sourceFiles() []string {
 	var files []string
-	for _, dir := range []string{"audit/procfs", "audit/scan", "sandbox/helper/archive", "sandbox/helper/program", "sandbox/helper/relay", "sandbox/helper/wire"} {
+	for _, dir := range []string{
+		"audit/procfs", "audit/scan", "sandbox/helper/archive", "sandbox/helper/program", "sandbox/helper/relay", "sandbox/helper/wire",
+	} {
 		names, _ := fs.Glob(p.source, dir+"/*.go") // fails only on a bad pattern
 		for _, name := range names {
 			if !strings.HasSuffix(name, "_test.go") {

@@ -37,7 +37,8 @@ func spawn(user schema.User) (*first, error) {
 	write := func(name, text string) error {
 		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", f.PID, name), []byte(text), 0)
 	}
-	if err := cmp.Or(write("uid_map", fmt.Sprintln(uid, os.Geteuid(), 1)), write("setgroups", "deny"), write("gid_map", fmt.Sprintln(gid, os.Getegid(), 1))); err != nil {
+	users, groups := fmt.Sprintln(uid, os.Geteuid(), 1), fmt.Sprintln(gid, os.Getegid(), 1)
+	if err := cmp.Or(write("uid_map", users), write("setgroups", "deny"), write("gid_map", groups)); err != nil {
 		f.end()
 		return nil, cmp.Or(withheldNamespaces(), fmt.Errorf("giving the sandbox its user: %w", err))
 	}

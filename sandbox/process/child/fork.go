@@ -61,7 +61,7 @@ func fork() (Process, error) {
 	}
 	defer unix.Close(null)
 	pid, err := syscall.ForkExec(Self, []string{Name}, &syscall.ProcAttr{
-		Env: []string{"GOMAXPROCS=1", "GOGC=50"}, Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), theirs.Fd()},
+		Env: []string{"GOMAXPROCS=2", "GOGC=50"}, Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), theirs.Fd()},
 		Sys: &syscall.SysProcAttr{
 			// Go copies this process for a new user namespace, which is needed only if it is to map the users too.
 			Cloneflags: unix.CLONE_VM | unix.CLONE_VFORK |

@@ -75,6 +75,9 @@ func serve(link *Conn) error {
 }
 
 func (f *first) prepare() (err error) {
+	// The kernel takes as long to compile the filter as to mount everything, so the two go on at once.
+	var filtered error
+	f.spawner.work <- func() { filtered = restrictCalls(f.launch.ForbidModes) }
 	if err := errors.Join(unix.Sethostname([]byte(f.launch.Hostname)), f.setSysctls()); err != nil {
 		return fmt.Errorf("setting up the sandbox's namespaces: %w", err)
 	}
@@ -88,7 +91,8 @@ func (f *first) prepare() (err error) {
 	if err := f.guard(); err != nil {
 		return err
 	}
-	if err := restrictCalls(f.launch.ForbidModes); err != nil {
+	f.spawner.do(func() { err = errors.Join(filtered, shareRestrictions()) })
+	if err != nil {
 		return fmt.Errorf("setting up seccomp: %w", err)
 	}
 	return nil

@@ -110,15 +110,22 @@ func search(spans []span) filter {
 	return append(when(unix.BPF_JGE, spans[half].first, search(spans[half:])), search(spans[:half])...)
 }
 
-// restrictCalls puts every thread under the filter, with no new privileges.
+// restrictCalls puts the calling thread under the filter, with no new privileges.
 func restrictCalls(forbiddenModes uint32) error {
 	abi, _ := LandlockABI()
-	f := newFilter(forbiddenModes, abi >= ScopedLandlock)
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
+	return newFilter(forbiddenModes, abi >= ScopedLandlock).install(0)
+}
+
+// shareRestrictions puts every other thread under the calling one's filter. They keep
+// their capabilities, which only a thread itself can drop, but can no longer use them.
+func shareRestrictions() error { return answer(permit).install(unix.SECCOMP_FILTER_FLAG_TSYNC) }
+
+func (f filter) install(flags uintptr) error {
 	program := unix.SockFprog{Len: uint16(len(f)), Filter: &f[0]}
-	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		return errno
 	}
