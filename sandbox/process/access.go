@@ -132,9 +132,12 @@ func (f folder) transfer(request child.Request, other func(stream *os.File) erro
 	stream.Close()
 	event, _, answerErr := child.Receive[child.Event](session)
 	// Whichever side failed first makes the other fail for want of it.
-	brokenOff := errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) || request.Pack != "" && !event.BrokenOff
-	if event.Error != "" && (err == nil || brokenOff) {
+	unread := errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
+	switch {
+	case event.Error != "" && (err == nil || unread || request.Pack != "" && !event.BrokenOff):
 		return errors.New(event.Error)
+	case event.Exited && unread: // it had all but the archive's padding
+		return nil
 	}
 	return cmp.Or(err, answerErr)
 }
