@@ -2,6 +2,7 @@ package schema
 
 import (
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,7 +19,8 @@ const DefaultSandbox Address = "sandbox.default"
 type Run struct {
 	Address     Address
 	Command     []string // replaces the entrypoint and the command
-	Read, Write []string // absolute, or under ~
+	Dir         string   // absolute; where relative grants start
+	Read, Write []string
 	Env         []string // NAME=VALUE, or a name or pattern to pass on
 	Image       string
 	Set         []string // ATTRIBUTE=VALUE
@@ -54,19 +56,15 @@ func (l *loader) adjust(r *Resource) bool {
 			ok = false
 		}
 	}
-	for _, path := range run.Read {
-		give("-read", "filesystem.read", cty.StringVal(path))
-	}
-	for _, path := range run.Write {
-		give("-write", "filesystem.write", cty.StringVal(path))
-	}
-	for _, entry := range run.Env {
+	for _, entry := range run.Env { // not through cty, which would normalise the text
 		if name, value, assigns := strings.Cut(entry, "="); assigns {
-			give("-env", "env."+name, cty.StringVal(value))
+			merge(reflect.ValueOf(&s.Env).Elem(), reflect.ValueOf(map[string]string{name: value}), false)
 		} else {
-			give("-env", "pass_env", cty.StringVal(name))
+			s.PassEnv = SortSet(append(s.PassEnv, name))
 		}
 	}
+	reads, writes := s.Filesystem.Read, s.Filesystem.Write
+	s.Filesystem.Read, s.Filesystem.Write = nil, nil
 	for _, assignment := range run.Set {
 		path, text, assigns := strings.Cut(assignment, "=")
 		value := cty.StringVal(text)
@@ -81,6 +79,8 @@ func (l *loader) adjust(r *Resource) bool {
 		}
 		give("-set "+path, path, value)
 	}
+	s.Filesystem.Read = SortSet(append(reads, run.fromDir(run.Read, s.Filesystem.Read)...))
+	s.Filesystem.Write = SortSet(append(writes, run.fromDir(run.Write, s.Filesystem.Write)...))
 	if run.Image != "" {
 		give("-image", "image", cty.StringVal(run.Image))
 	}
@@ -94,6 +94,19 @@ func (l *loader) adjust(r *Resource) bool {
 		ok = ok && !checked.failed
 	}
 	return ok
+}
+
+// fromDir anchors the grants of flags.
+func (run *Run) fromDir(named []string, set []HostPath) []HostPath {
+	for _, text := range named {
+		set = append(set, cleanHostPath(filepath.ToSlash(text)))
+	}
+	for i, path := range set {
+		if !path.inHome() {
+			set[i] = HostPath(Anchors{Dir: run.Dir}.Abs(path))
+		}
+	}
+	return set
 }
 
 // setPath sets one attribute of a sandbox, or returns why it cannot.

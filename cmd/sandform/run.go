@@ -2,8 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -56,18 +56,18 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 			return errors.New("this version of Sandform cannot give a sandbox a way out, so it has no -allow")
 		case len(names) > 1 || fixed != nil && len(rules.Command) > 0:
 			return errors.New("write sandform " + command.Use)
+		case slices.Contains(rules.Read, "") || slices.Contains(rules.Write, ""): // as from a variable that is not set
+			return errors.New("a path cannot be empty")
 		case timeout < 0:
 			return errors.New("-timeout cannot be negative")
 		case fixed != nil:
 			rules.Command = fixed
 		}
 		rules.Address = append(addresses(names), schema.DefaultSandbox)[0]
-		if rules.Read, err = fromHere(rules.Read); err != nil {
-			return err
+		if rules.Dir, err = os.Getwd(); err != nil {
+			return fmt.Errorf("the working directory is gone: %w", err)
 		}
-		if rules.Write, err = fromHere(rules.Write); err != nil {
-			return err
-		}
+		rules.Dir = hostfs.Real(rules.Dir)
 		_, unconfigured := a.source.Find()
 		defer a.warnOfPlanting(unconfigured, rules)
 		return passOn(sandform.Run(command.Context(), a.source, sandform.RunOptions{
@@ -86,23 +86,6 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 		}))
 	}
 	return command
-}
-
-// fromHere makes paths absolute. They start at the working directory, where the command does.
-func fromHere(paths []string) ([]string, error) {
-	for i, path := range paths {
-		if path == "" {
-			return nil, errors.New("a path cannot be empty") // as from a variable that is not set
-		}
-		if !filepath.IsAbs(path) && path != "~" && !strings.HasPrefix(path, "~/") {
-			here, err := os.Getwd()
-			if err != nil {
-				return nil, err
-			}
-			paths[i] = filepath.Join(hostfs.Real(here), path)
-		}
-	}
-	return paths, nil
 }
 
 // showRefusal keeps stdout for the command.

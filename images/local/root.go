@@ -59,6 +59,9 @@ func (s *Store) unpackOnce(ctx context.Context, id, dir string) error {
 	if err := s.eachFile(ctx, id, func(header *tar.Header, content io.Reader) error { return create(root, header, content) }); err != nil {
 		return err
 	}
+	if err := syncAll(partial); err != nil { // or a power cut could leave empty files that pass for the image
+		return err
+	}
 	return os.Rename(partial, dir)
 }
 

@@ -79,7 +79,8 @@ func (p *Program) obtain(ctx context.Context, arch string) ([]byte, error) {
 func (p *Program) sourceFiles() []string {
 	var files []string
 	for _, dir := range []string{
-		"audit/procfs", "audit/scan", "sandbox/helper/archive", "sandbox/helper/program", "sandbox/helper/relay", "sandbox/helper/wire",
+		"audit/procfs", "audit/scan", "sandbox/helper/archive", "sandbox/helper/guard",
+		"sandbox/helper/program", "sandbox/helper/relay", "sandbox/helper/wire",
 	} {
 		names, _ := fs.Glob(p.source, dir+"/*.go") // fails only on a bad pattern
 		for _, name := range names {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sandform/sandform/schema"
 )
@@ -148,6 +149,17 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 	}
 	mounts = append(r.repositories(l), mounts...)
 	r.assemble(l, append(r.pins(l), mounts...), others)
+	// Records and runtimes speak JSON, in which such a path would turn into another.
+	for _, bind := range l.Binds {
+		if !utf8.ValidString(string(bind.Source + bind.Target)) {
+			l.refuse(grant{field: "filesystem"}, "The name %q is not UTF-8, so it cannot be mounted. Rename it.", bind.Source)
+		}
+	}
+	for _, mask := range l.Hidden {
+		if !utf8.ValidString(string(mask.Target)) {
+			l.refuse(grant{field: "filesystem.hide"}, "The name %q is not UTF-8, so it cannot be hidden. Rename it, or hide its folder.", mask.Target)
+		}
+	}
 	return l
 }
 

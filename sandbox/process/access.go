@@ -36,7 +36,7 @@ func (f folder) exec(ctx context.Context, run child.Run, command sandbox.Command
 	if asked, err := f.load(); err == nil && !run.Main && asked.Spec.Sandbox.Health != nil {
 		run.Health = slices.Equal(command.Args, asked.Spec.Sandbox.Health.Command)
 	}
-	return attend(ctx, session, run, command, false)
+	return attend(ctx, session, run, command, nil)
 }
 
 // Run keeps everything in the sandbox's own memory, and the sandbox ends with its link to this process.
@@ -75,29 +75,33 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 	if image == "" {
 		launch.Env[0] = "PATH=" + visiblePath(launch)
 	}
-	launch.Publishes = len(spec.Network.Publish) > 0
 	if err := f.launch(launch, s.limiter(), runCgroup(), spec.Limits, -1); err != nil {
 		return 0, err
 	}
-	if launch.Publishes {
-		closePorts, err := publish(f.sideSession, spec.Network.Publish)
+	asked := make(chan struct{})
+	if len(spec.Network.Publish) > 0 {
+		closePorts, err := publish(func() (*child.Conn, error) {
+			<-asked // the link takes nothing else before the command
+			return f.sideSession()
+		}, spec.Network.Publish)
 		defer closePorts()
 		if err != nil {
+			close(asked)
 			return 0, err
 		}
 	}
 	s.limiter().sweepRuns()
-	return attend(ctx, f.Link, child.Run{Main: true, SharesGroup: command.Terminal == nil}, command, true)
+	return attend(ctx, f.Link, child.Run{Main: true, SharesGroup: command.Terminal == nil}, command, asked)
 }
 
-// sideSession opens a second session to a first process that does not listen.
+// sideSession opens another session to a first process that does not listen.
 func (f *first) sideSession() (*child.Conn, error) {
 	session, theirs, err := child.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	return session, child.Send(f.Link, child.Request{}, int(theirs.Fd()))
+	return session, child.Send(f.Link, child.Control{}, int(theirs.Fd()))
 }
 
 func (s *site) CopyIn(_ context.Context, id, hostPath, innerPath string) error {

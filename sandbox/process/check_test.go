@@ -32,7 +32,7 @@ func TestAWithheldFeatureIsNamedWithItsRemedy(t *testing.T) {
 
 func TestTheNearestCgroupThatHandsDownControllersIsUsed(t *testing.T) {
 	root := t.TempDir()
-	for dir, offered := range map[string]string{"": "cpu memory pids", "user": "io memory pids", "user/app": "pids", "user/app/scope": ""} {
+	for dir, offered := range map[string]string{"": "cpu memory pids", "user": "cpu io memory pids", "user/app": "pids", "user/app/scope": ""} {
 		if err := os.MkdirAll(filepath.Join(root, dir), 0o755); err != nil {
 			t.Fatal(err)
 		}
@@ -42,8 +42,13 @@ func TestTheNearestCgroupThatHandsDownControllersIsUsed(t *testing.T) {
 			}
 		}
 	}
-	l := limiterIn(root, "0::/user/app/scope\n")
-	if l.String() != "memory: cgroup v2, cpu: none, pids: cgroup v2" || l.Dirs[memory] != filepath.Join(root, "user") {
+	if l := limiterIn(root, "0::/user/app/scope\n"); l.enforcer(cpu) != "cgroup v2" || l.Dirs[memory] != filepath.Join(root, "user") {
 		t.Errorf("got %s in %v", l, l.Dirs)
+	}
+	if err := os.WriteFile(filepath.Join(root, "user/app/memory.max"), []byte("1000000\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if l := limiterIn(root, "0::/user/app/scope\n"); l.String() != "memory: rlimit, cpu: none, pids: cgroup v2" {
+		t.Errorf("it leaves a cgroup that bounds the caller: %s in %v", l, l.Dirs)
 	}
 }

@@ -113,8 +113,9 @@ func (s *streams) finish() (err error) {
 	return err
 }
 
-// attend runs a command over a session, and returns its exit code.
-func attend(ctx context.Context, session *child.Conn, run child.Run, command sandbox.Command, direct bool) (code int, err error) {
+// attend runs a command over a session, and returns its exit code. asked is set for a Run, whose
+// command gets the caller's own files, and is closed once the request has been sent.
+func attend(ctx context.Context, session *child.Conn, run child.Run, command sandbox.Command, asked chan<- struct{}) (code int, err error) {
 	run.Args, run.Env, run.Workdir, run.Timeout = command.Args, append(run.Env, command.Env...), command.Workdir, command.Timeout
 	var onTerminal [3]bool
 	if t := command.Terminal; t != nil {
@@ -122,8 +123,11 @@ func attend(ctx context.Context, session *child.Conn, run child.Run, command san
 		run.Terminal = &child.Terminal{Rows: t.Size.Rows, Columns: t.Size.Columns, Streams: onTerminal}
 	}
 	var s streams
-	if err = s.connect(command, onTerminal, direct); err == nil {
+	if err = s.connect(command, onTerminal, asked != nil); err == nil {
 		_ = child.Send(session, child.Request{Run: &run}, s.given...) // if the sandbox has ended, its last event says why
+	}
+	if asked != nil {
+		close(asked)
 	}
 	for _, file := range s.theirs {
 		file.Close()

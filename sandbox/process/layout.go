@@ -125,7 +125,7 @@ func (l *layout) addRules(s *site, request sandbox.Request, home string) {
 		}
 	}
 	for _, mask := range spec.Filesystem.Hidden {
-		m := child.Mount{Kind: child.Inner, Source: emptyFile, Target: anchors.Abs(mask.Target)}
+		m := child.Mount{Kind: child.Inner, Source: emptyFile, Target: anchors.Abs(mask.Target), Covers: true}
 		if mask.Folder {
 			m.Kind, m.Mode = child.Memory, 0o755
 		}
@@ -136,7 +136,8 @@ func (l *layout) addRules(s *site, request sandbox.Request, home string) {
 		choose(child.Mount{Kind: child.Grant, Source: source, Target: target, Writable: bind.Writable})
 		// The state holds other sandboxes' volumes, and the sockets through which commands run in them.
 		if state := hostfs.Real(userdir.State()); schema.Within(state, source) {
-			choose(child.Mount{Kind: child.Memory, Target: filepath.Join(target, state[len(source):]), Mode: 0o755, Optional: true})
+			_ = os.MkdirAll(state, 0o700) // now, or it could appear later, uncovered
+			choose(child.Mount{Kind: child.Memory, Target: filepath.Join(target, state[len(source):]), Mode: 0o755})
 		}
 		// On the host, a set-ID file would run as this process's user.
 		if bind.Writable {

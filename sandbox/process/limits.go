@@ -48,9 +48,6 @@ func findLimiter() limiter {
 
 func limiterIn(root, membership string) limiter {
 	l := limiter{Dirs: map[string]string{}}
-	usable := func(dir string) bool {
-		return unix.Access(filepath.Join(dir, "cgroup.procs"), unix.W_OK) == nil && unix.Access(dir, unix.W_OK) == nil
-	}
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) < 3 {
@@ -61,17 +58,37 @@ func limiterIn(root, membership string) limiter {
 				l.Dirs[name] = dir
 			}
 		}
-		// In v2 a cgroup with processes hands down no controller, so it takes the nearest above that does and is the user's.
-		for dir := filepath.Join(root, fields[2]); fields[0] == "0" && len(l.Dirs) == 0 && schema.Within(dir, root); dir = filepath.Dir(dir) {
-			offered, _ := os.ReadFile(filepath.Join(dir, "cgroup.subtree_control"))
-			if names := strings.Fields(string(offered)); slices.Contains(names, memory) && usable(dir) {
-				for _, name := range slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(controllers, name) }) {
-					l.Dirs[name], l.Unified = dir, true
-				}
-			}
+		if fields[0] == "0" && len(l.Dirs) == 0 {
+			return unifiedAbove(root, filepath.Join(root, fields[2]))
 		}
 	}
 	return l
+}
+
+func usable(dir string) bool {
+	return unix.Access(filepath.Join(dir, "cgroup.procs"), unix.W_OK) == nil && unix.Access(dir, unix.W_OK) == nil
+}
+
+// unifiedAbove looks upwards, as in v2 a cgroup with processes hands down no controller. It takes the nearest of the
+// user's that hands down the most, but passes none that bounds this process: a sandbox must not escape that.
+func unifiedAbove(root, own string) (best limiter) {
+	for dir := own; schema.Within(dir, root); dir = filepath.Dir(dir) {
+		words := func(file string) []string {
+			text, _ := os.ReadFile(filepath.Join(dir, file))
+			return strings.Fields(string(text))
+		}
+		offered := slices.DeleteFunc(words("cgroup.subtree_control"), func(name string) bool { return !slices.Contains(controllers, name) })
+		if len(offered) > len(best.Dirs) && usable(dir) {
+			best = limiter{Dirs: map[string]string{}, Unified: true}
+			for _, name := range offered {
+				best.Dirs[name] = dir
+			}
+		}
+		if slices.ContainsFunc([][]string{words("memory.max"), words("cpu.max")}, func(limit []string) bool { return len(limit) > 0 && limit[0] != "max" }) {
+			break
+		}
+	}
+	return best
 }
 
 const byRlimit = "rlimit"
@@ -167,6 +184,12 @@ func (l limiter) write(name string, limits schema.Limits) error {
 	quota := int64(math.Round(limits.CPUs * cpuPeriod))
 	err := set(pids, "pids.max", limits.Pids, "")
 	if l.Unified {
+		// v1 refuses a limit below what is in use, but v2 would kill the sandbox to meet it.
+		if excess := l.memoryInUse(name) - int64(limits.Memory); excess > 0 {
+			if _ = set(memory, "memory.reclaim", excess, ""); l.memoryInUse(name) > int64(limits.Memory) {
+				return unix.EBUSY
+			}
+		}
 		return errors.Join(err, set(memory, "memory.max", int64(limits.Memory), ""), swap("memory.swap.max", limits.Swap),
 			set(cpu, "cpu.max", quota, " "+strconv.Itoa(cpuPeriod)))
 	}
@@ -178,6 +201,12 @@ func (l limiter) write(name string, limits schema.Limits) error {
 		early = bound()
 	}
 	return errors.Join(err, early)
+}
+
+func (l limiter) memoryInUse(name string) int64 {
+	text, _ := os.ReadFile(filepath.Join(l.Dirs[memory], name, "memory.current"))
+	used, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	return used
 }
 
 // read returns limits as the kernel now has them. It counts memory in whole pages, so what rounds to the asked value is that.

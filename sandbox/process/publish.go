@@ -3,7 +3,6 @@
 package process
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,18 +24,9 @@ func publish(connect func() (*child.Conn, error), ports []schema.Port) (closeAll
 			closer.Close()
 		}
 	}
-	session, err := connect()
-	if err != nil {
-		return closeAll, err
-	}
-	defer session.Close()
-	link, err := net.FileConn(session.File)
-	if err = cmp.Or(err, child.Send(session, child.Request{Sockets: true})); err != nil {
-		return closeAll, err
-	}
 	gateway := relay.New()
-	gateway.Link(link.(*net.UnixConn))
-	open = append(open, link)
+	gateway.Dial = func() (*net.UnixConn, error) { return socketLink(connect) }
+	open = append(open, gateway)
 	for _, port := range ports {
 		host, inside, protocol := port.Split()
 		// Another of the project's sandboxes may be giving it up in the same apply.
@@ -51,4 +41,20 @@ func publish(connect func() (*child.Conn, error), ports []schema.Port) (closeAll
 		open = append(open, listener)
 	}
 	return closeAll, nil
+}
+
+func socketLink(connect func() (*child.Conn, error)) (*net.UnixConn, error) {
+	session, err := connect()
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	if err := child.Send(session, child.Request{Sockets: true}); err != nil {
+		return nil, err
+	}
+	link, err := net.FileConn(session.File)
+	if err != nil {
+		return nil, err
+	}
+	return link.(*net.UnixConn), nil
 }

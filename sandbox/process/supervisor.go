@@ -85,7 +85,9 @@ func (v *supervisor) run(creator *child.Conn) (err error) {
 	if err != nil {
 		return err
 	}
-	go v.takeOrders(child.NewConn(control))
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, unix.SIGTERM, unix.SIGINT, unix.SIGHUP) // so the sandbox ignores none, even if its creator did
+	go v.takeOrders(child.NewConn(control), terminated)
 	if v.log, err = openLog(v.folder); err != nil {
 		return err
 	}
@@ -99,9 +101,7 @@ func (v *supervisor) run(creator *child.Conn) (err error) {
 	return nil
 }
 
-func (v *supervisor) takeOrders(listener *child.Conn) {
-	terminated := make(chan os.Signal, 1)
-	signal.Notify(terminated, unix.SIGTERM, unix.SIGINT)
+func (v *supervisor) takeOrders(listener *child.Conn, terminated <-chan os.Signal) {
 	go func() {
 		<-terminated
 		v.orders <- ordered{order: quit}

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandform/sandform/sandbox/helper/guard"
 	"github.com/sandform/sandform/sandbox/helper/wire"
 )
 
@@ -15,8 +16,11 @@ import (
 func runInit(request wire.Init) (int, error) {
 	// Signals hold three threads and the runtime's monitor one; then one runs Go code, and one is spare.
 	threads := 6
-	if request.Link || len(request.Guard) > 0 {
+	if request.Link {
 		threads++ // to wait in the poller
+	}
+	if len(request.Guard) > 0 {
+		threads++
 	}
 	received, exited := make(chan os.Signal, 32), make(chan os.Signal, 1)
 	stopSignal := signalNamed(request.StopSignal)
@@ -25,10 +29,8 @@ func runInit(request wire.Init) (int, error) {
 	if err := reserveThreads(threads); err != nil {
 		return 0, err
 	}
-	if len(request.Guard) > 0 {
-		if err := guard(request.Guard); err != nil {
-			return 0, err
-		}
+	if err := guard.Start(request.Guard, &ending, func(lost error) { os.Exit(fail(lost)) }); err != nil {
+		return 0, err
 	}
 	if request.Link {
 		go serveGateway()

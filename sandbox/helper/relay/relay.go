@@ -24,6 +24,9 @@ const linkWait = 5 * time.Second
 // Gateway is the outer end of the link. Any process of the sandbox may be at the other,
 // so all that is taken from it is a socket, when one was asked for, and of the kind asked for.
 type Gateway struct {
+	// Dial, if set before anything is published, makes a link whenever there is none.
+	Dial func() (*net.UnixConn, error)
+
 	offered chan *net.UnixConn // the latest connection, until it is used
 	links   atomic.Int64       // how many there have been
 	tcp     *tcpRelay
@@ -51,6 +54,16 @@ func (g *Gateway) Link(connection *net.UnixConn) {
 	g.offered <- connection
 }
 
+// Close drops the link.
+func (g *Gateway) Close() error {
+	g.asking.Lock()
+	defer g.asking.Unlock()
+	if g.current == nil {
+		return nil
+	}
+	return g.current.Close()
+}
+
 // Publish relays what comes to address, which is every one if it has only a port, to a port of the sandbox.
 func (g *Gateway) Publish(protocol string, address netip.AddrPort, port int) (io.Closer, error) {
 	if protocol == "udp" {
@@ -76,6 +89,12 @@ func (g *Gateway) socket(want byte) (*os.File, error) {
 	g.asking.Lock()
 	defer g.asking.Unlock()
 	for time.Now().Before(deadline) {
+		if g.current == nil && g.Dial != nil {
+			var err error
+			if g.current, err = g.Dial(); err != nil {
+				return nil, err
+			}
+		}
 		if g.current == nil {
 			select {
 			case g.current = <-g.offered:
@@ -83,15 +102,18 @@ func (g *Gateway) socket(want byte) (*os.File, error) {
 				continue
 			}
 		}
-		socket, err := ask(g.current, want, deadline)
-		if err == nil {
-			return socket, nil
+		socket, err := ask(g.current, want, time.Now().Add(linkWait))
+		if err == nil || errors.Is(err, errNoSocket) {
+			return socket, err
 		}
 		_ = g.current.Close()
 		g.current = nil
 	}
 	return nil, errors.New("the sandbox is not linked")
 }
+
+// errNoSocket fails one connection and not the link, as when either side is out of descriptors.
+var errNoSocket = errors.New("the sandbox did not pass a new socket")
 
 func ask(sandbox *net.UnixConn, want byte, deadline time.Time) (*os.File, error) {
 	_ = sandbox.SetDeadline(deadline) // fails only once closed, as the write then does
@@ -113,7 +135,7 @@ func ask(sandbox *net.UnixConn, want byte, deadline time.Time) (*os.File, error)
 	for _, descriptor := range passed {
 		_ = syscall.Close(descriptor)
 	}
-	return nil, errors.New("the sandbox did not pass a new socket")
+	return nil, errNoSocket
 }
 
 // prepare binds a socket, which fails unless it is new.

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandform/sandform/sandbox/helper/guard"
 )
 
 // linkDescriptor is the first after the standard streams.
@@ -55,11 +56,6 @@ func serve(link *Conn) error {
 	if err := f.prepare(); err != nil {
 		return err
 	}
-	if launch.Publishes {
-		if _, side, _ := Receive[Request](link); len(side) == 1 {
-			go f.session(NewConn(side[0]))
-		}
-	}
 	if !launch.Listens {
 		f.session(link)
 		f.spawner.finish()
@@ -88,7 +84,10 @@ func (f *first) prepare() (err error) {
 	if f.ruleset, err = newRuleset(writable); err != nil {
 		return fmt.Errorf("setting up Landlock: %w", err)
 	}
-	if err := f.guard(); err != nil {
+	if err := guard.Start(f.launch.Guard, &f.spawner.ending, func(lost error) {
+		_ = Send(f.link, Event{Error: lost.Error()})
+		os.Exit(0)
+	}); err != nil {
 		return err
 	}
 	f.spawner.do(func() { err = errors.Join(filtered, shareRestrictions()) })
@@ -132,50 +131,11 @@ func (f *first) accept(listener *Conn) {
 			time.Sleep(100 * time.Millisecond) // out of descriptors, until others close
 			continue
 		}
-		go func() {
-			defer session.Close()
-			f.session(session)
-		}()
+		go f.sideSession(session)
 	}
 }
 
-// guard ends the sandbox as soon as a guarded path is no longer a mount point. The
-// kernel drops a mount when the host replaces the file beneath it, and then tells
-// those who poll the mount table.
-func (f *first) guard() error {
-	if len(f.launch.Guard) == 0 {
-		return nil
-	}
-	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	lost := func() error {
-		for _, path := range f.launch.Guard {
-			var status unix.Statx_t
-			if err := unix.Statx(unix.AT_FDCWD, path, 0, 0, &status); err != nil || status.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
-				return fmt.Errorf("%s was replaced on the host and lost its cover, so the sandbox was ended", path)
-			}
-		}
-		return nil
-	}
-	go func() {
-		runtime.LockOSThread()
-		for {
-			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}}, -1); errors.Is(err, unix.EINTR) {
-				continue
-			}
-			// Stopping comes before looking, which takes longer than a read of the uncovered file.
-			f.spawner.ending.Lock()
-			_ = unix.Kill(-1, unix.SIGSTOP)
-			if err := lost(); err != nil {
-				_ = unix.Kill(-1, unix.SIGKILL)
-				_ = Send(f.link, Event{Error: err.Error()})
-				os.Exit(0)
-			}
-			_ = unix.Kill(-1, unix.SIGCONT)
-			f.spawner.ending.Unlock()
-		}
-	}()
-	return lost()
+func (f *first) sideSession(c *Conn) {
+	defer c.Close()
+	f.session(c)
 }

@@ -8,7 +8,10 @@
 // takes over before the program's other packages have spent time or memory.
 package child
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Name is the argument zero that makes this program a first process.
 const Name = "sandform-init"
@@ -29,7 +32,7 @@ type Launch struct {
 	// Guard lists mount points that the sandbox must not outlive.
 	Guard   []string
 	Sysctls map[string]string
-	Env     []string
+	Env     Texts
 	Workdir string
 
 	Cgroups []Cgroup
@@ -39,8 +42,28 @@ type Launch struct {
 	// Listens says that further sessions arrive at a listener.
 	// Otherwise the link itself carries the only one, whose end is the sandbox's.
 	Listens bool
-	// Publishes says that a session for Sockets comes first, as the descriptor of an empty Request on the link.
-	Publishes bool
+}
+
+// Texts are strings that keep every byte, where JSON would replace those that are not UTF-8.
+type Texts []string
+
+// MarshalJSON implements json.Marshaler.
+func (t Texts) MarshalJSON() ([]byte, error) {
+	raw := make([][]byte, len(t))
+	for i, text := range t {
+		raw[i] = []byte(text)
+	}
+	return json.Marshal(raw)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Texts) UnmarshalJSON(data []byte) error {
+	var raw [][]byte
+	err := json.Unmarshal(data, &raw)
+	for _, text := range raw {
+		*t = append(*t, string(text))
+	}
+	return err
 }
 
 // Cgroup is a folder that commands are put in. Its descriptors are its list of members, and its parent folder.
@@ -73,7 +96,8 @@ type Mount struct {
 	Mode     uint32 `json:",omitempty"` // of Memory and File
 	Size     int64  `json:",omitempty"` // of Memory
 	Data     []byte `json:",omitempty"`
-	// Optional leaves it out if there is nothing at Target to cover.
+	// Covers says that Target must exist already, and Optional that the mount is left out if it does not.
+	Covers   bool `json:",omitempty"`
 	Optional bool `json:",omitempty"`
 }
 
@@ -95,8 +119,8 @@ type Unpack struct{ Destination, Name string }
 
 // Run is a command. If its session closes first, it is killed with all that it started.
 type Run struct {
-	Args    []string
-	Env     []string
+	Args    Texts
+	Env     Texts
 	Workdir string
 	Timeout time.Duration
 	// Terminal, if set, makes one. Its other end comes back with the Started event.
@@ -115,7 +139,7 @@ type Terminal struct {
 	Streams       [3]bool // which of the standard streams it is
 }
 
-// Control is sent during a Run.
+// Control is sent during a Run. One that comes with a socket opens another session on it.
 type Control struct {
 	Signal int
 	End    bool

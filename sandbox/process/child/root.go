@@ -262,9 +262,11 @@ func (b *builder) furnishKernel() error {
 }
 
 func (b *builder) add(m Mount, source int) (err error) {
-	if m.Optional {
-		if _, err := os.Lstat(m.Target); err != nil {
+	if m.Covers || m.Optional {
+		if _, err := os.Lstat(m.Target); err != nil && m.Optional {
 			return nil
+		} else if err != nil {
+			return errors.New("what it hides is gone; apply again")
 		}
 	}
 	switch m.Kind {

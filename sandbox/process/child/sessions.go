@@ -51,9 +51,13 @@ func (f *first) run(c *Conn, run *Run, descriptors []int) error {
 	go func() {
 		defer close(controls)
 		for {
-			control, _, err := Receive[Control](c)
+			control, side, err := Receive[Control](c)
 			if err != nil || control.End {
 				return
+			}
+			if len(side) == 1 {
+				go f.sideSession(NewConn(side[0]))
+				continue
 			}
 			if run.SharesGroup {
 				time.Sleep(10 * time.Millisecond) // for the same signal to get here directly, if it went to the group

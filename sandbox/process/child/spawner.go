@@ -62,7 +62,8 @@ func (s *spawner) loop() {
 	runtime.LockOSThread() // and never unlocked, so that the thread ends with the loop
 	exited, others := make(chan os.Signal, 1), make(chan os.Signal, 16)
 	signal.Notify(exited, unix.SIGCHLD)
-	signal.Notify(others, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGABRT)
+	caught := []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGABRT}
+	signal.Notify(others, slices.DeleteFunc(caught, signal.Ignored)...) // as under nohup, where commands must inherit that
 	for {
 		select {
 		case do := <-s.work:
@@ -203,7 +204,7 @@ func (s *spawner) limit(pid int) error {
 func (s *spawner) environment(more []string) []string {
 	var env []string
 	at := map[string]int{}
-	for _, entry := range slices.Concat(s.launch.Env, more) {
+	for _, entry := range slices.Concat([]string(s.launch.Env), more) {
 		name, _, _ := strings.Cut(entry, "=")
 		if earlier, set := at[name]; set {
 			env[earlier] = entry

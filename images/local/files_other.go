@@ -1,0 +1,13 @@
+//go:build !linux
+
+package local
+
+import (
+	"errors"
+	"os"
+)
+
+// Roots are unpacked only where a sandbox can use one.
+
+func share(string) (*os.File, error) { return nil, errors.ErrUnsupported }
+func syncAll(string) error           { return errors.ErrUnsupported }

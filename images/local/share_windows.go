@@ -1,8 +1,0 @@
-package local
-
-import (
-	"errors"
-	"os"
-)
-
-func share(string) (*os.File, error) { return nil, errors.ErrUnsupported }
