@@ -64,7 +64,8 @@ func (p *planner) observe(c *Change) {
 	case c.Object == nil:
 		return
 	case c.Entry == nil:
-		if c.Actual = c.Object.Spec.WithRecorded(c.Desired); p.Options.DriftOnly {
+		madeByRun := c.Object.Spec.Volume != nil && c.Resource != nil && len(c.Object.Spec.Volume.Unmanaged) == 0
+		if c.Actual = c.Object.Spec.WithRecorded(c.Desired); p.Options.DriftOnly && !madeByRun {
 			c.Drift = &Drift{Notes: []string{"it is not in the record, so it cannot be compared; sandform apply records it"}}
 		}
 		return

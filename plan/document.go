@@ -161,7 +161,11 @@ func (p *Plan) Document(checks []Check) *Document {
 	}
 	for _, c := range p.Changes {
 		if !p.Options.DriftOnly && (c.Action != NoOp || c.Desired.Exists() || c.Kept) {
-			d.ResourceChanges = append(d.ResourceChanges, c.describe())
+			described := c.describe()
+			if len(p.Sites) > 1 && (c.Action != NoOp || c.Kept) {
+				described.Notes = append(slices.Clip(described.Notes), "on "+c.Site.Name)
+			}
+			d.ResourceChanges = append(d.ResourceChanges, described)
 		}
 		if c.Drift != nil {
 			d.ResourceDrift = append(d.ResourceDrift, c.describeDrift())

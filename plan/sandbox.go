@@ -83,7 +83,11 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 }
 
 func (p *planner) refuse(c *Change, field, item, format string, args ...any) {
-	p.report.Fail(c.Resource.Where(field, item), "Cannot apply "+string(c.Address.Block()), format, args...)
+	verb := "Cannot apply "
+	if p.oneShot {
+		verb = "Cannot run "
+	}
+	p.report.Fail(c.Resource.Where(field, item), verb+string(c.Address.Block()), format, args...)
 }
 
 // takeImage returns what the sandbox's image hands down. Before a Dockerfile

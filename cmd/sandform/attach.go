@@ -1,78 +1,150 @@
 package main
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 
 	"github.com/sandform/sandform/sandbox"
 )
 
-// passOn makes a command's outcome this program's.
-func passOn(code int, err error) error {
-	if errors.Is(err, syscall.EPIPE) {
-		return exitCode(128 + syscall.SIGPIPE)
-	} else if err == nil && code != 0 {
-		return exitCode(code)
-	}
-	return err
+// attachment connects a command to this process's signals, and perhaps to its terminal.
+type attachment struct {
+	mutex    sync.Mutex
+	heard    []os.Signal
+	typedInt bool        // Ctrl-C was among the last keys
+	cooked   *term.State // set while the terminal is raw
+	detached bool
+	undo     []func()
 }
 
 // relaySignals sends this program's signals to the command, but for those that it was started to ignore.
-func relaySignals(run *sandbox.Command, all bool) (stop func()) {
-	relayed := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
-	if all {
-		relayed = append(relayed, userSignals...)
-	}
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, slices.DeleteFunc(relayed, signal.Ignored)...)
+func (a *attachment) relaySignals(run *sandbox.Command, more ...os.Signal) {
+	arrived, relayed := make(chan os.Signal, 8), make(chan os.Signal, 8)
+	signal.Notify(arrived, slices.DeleteFunc(append(more, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT), signal.Ignored)...)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that has gone ends the command, not just this process
-	run.Signals = signals
-	return func() { signal.Stop(signals) }
+	go func() {
+		for one := range arrived {
+			a.mutex.Lock()
+			a.heard = append(a.heard, one)
+			a.mutex.Unlock()
+			relayed <- one
+		}
+	}()
+	run.Signals = relayed
+	if name := os.Getenv("TERM"); name != "" && (isTerminal(os.Stdout) || isTerminal(os.Stderr)) {
+		run.Env = append([]string{"TERM=" + name}, run.Env...)
+	}
 }
 
 // onTerminal reports whether the user is typing at this program, and reading it.
 func onTerminal() bool { return isTerminal(os.Stdin) && isTerminal(os.Stdout) && inForeground() }
 
-// attachTerminal relays the user's terminal to one of the command's own, and returns what takes it back.
-func attachTerminal(run *sandbox.Command, suspends bool) (restore func()) {
+// relayTerminal gives the command a terminal of its own, which follows the user's.
+func (a *attachment) relayTerminal(run *sandbox.Command, suspends bool) {
 	size := func() sandbox.Size {
 		columns, rows, _ := term.GetSize(int(os.Stdout.Fd())) // zero leaves the default
 		return sandbox.Size{Rows: rows, Columns: columns}
 	}
 	resized := make(chan sandbox.Size, 1)
-	resize := func() {
+	a.undo = append(a.undo, onResize(func() {
 		select {
 		case <-resized:
 		default:
 		}
 		resized <- size()
-	}
-	stopWatching := onResize(resize)
+	}))
 	run.Stdout, run.Stderr = os.Stdout, os.Stderr
 	run.Terminal = &sandbox.Terminal{Size: size(), Resized: resized, OwnStderr: !isTerminal(os.Stderr)}
-	if name := os.Getenv("TERM"); name != "" {
-		run.Env = append([]string{"TERM=" + name}, run.Env...)
-	}
-	cooked, err := term.MakeRaw(int(os.Stdin.Fd()))
-	giveBack := func() {
-		if err == nil {
-			_ = term.Restore(int(os.Stdin.Fd()), cooked) // the terminal may be gone
-		}
+	if run.Stdin != nil && isTerminal(os.Stdin) {
+		run.Stdin = a
+		a.takeTerminal()
 	}
 	if suspends {
 		run.Terminal.Suspend = func() {
-			giveBack()
+			a.mutex.Lock()
+			defer a.mutex.Unlock()
+			a.giveBack()
 			suspend()
-			cooked, err = term.MakeRaw(int(os.Stdin.Fd()))
 		}
 	}
-	return func() {
-		stopWatching()
-		giveBack()
+}
+
+// takeTerminal makes the terminal raw, and reports whether it is this job's to read.
+func (a *attachment) takeTerminal() bool {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.detached || !inForeground() {
+		return false
 	}
+	if a.cooked == nil {
+		a.cooked, _ = term.MakeRaw(int(os.Stdin.Fd())) // if it is gone, so is what there was to read
+	}
+	return true
+}
+
+func (a *attachment) giveBack() {
+	if a.cooked != nil {
+		_ = term.Restore(int(os.Stdin.Fd()), a.cooked) // it may be gone
+		a.cooked = nil
+	}
+}
+
+// Read reads keys only in the foreground, since a read in the background would stop the job.
+func (a *attachment) Read(p []byte) (int, error) {
+	const pause = 50 * time.Millisecond
+	for {
+		a.mutex.Lock()
+		detached := a.detached
+		a.mutex.Unlock()
+		switch {
+		case detached:
+			return 0, io.EOF
+		case !a.takeTerminal():
+			time.Sleep(pause)
+		case keyWithin(pause) && a.takeTerminal():
+			size, err := os.Stdin.Read(p)
+			a.mutex.Lock()
+			a.typedInt = bytes.IndexByte(p[:size], '\x03') >= 0
+			a.mutex.Unlock()
+			return size, err
+		}
+	}
+}
+
+func (a *attachment) detach() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.detached = true
+	a.giveBack()
+	for _, undo := range a.undo {
+		undo()
+	}
+}
+
+// passOn makes a command's outcome this program's. If a signal from outside ended
+// the command, it ends this process too: a shell stops its loop only for that.
+func (a *attachment) passOn(code int, err error) error {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	fatal := syscall.Signal(code - 128)
+	switch {
+	case errors.Is(err, syscall.EPIPE):
+		return exitCode(128 + syscall.SIGPIPE)
+	case err != nil || code == 0:
+		return err
+	case fatal == syscall.SIGINT && a.typedInt:
+		dieOf(fatal, true)
+	case slices.Contains(a.heard, os.Signal(fatal)) && (fatal == syscall.SIGINT || fatal == syscall.SIGTERM || fatal == syscall.SIGHUP):
+		dieOf(fatal, false)
+	}
+	return exitCode(code)
 }

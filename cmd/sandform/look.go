@@ -102,7 +102,7 @@ func (a *app) statusCommand() *cobra.Command {
 				Strays    []sandbox.Stray     `json:"strays"`
 			}{resources, strays})
 		}
-		rows := [][]string{{"ADDRESS", "STATE", "NAME", "PORTS", "LIMITS BY"}}
+		rows := [][]string{{"ADDRESS", "STATE", "RUNTIME", "NAME", "PORTS", "LIMITS BY"}}
 		for _, r := range resources {
 			var ports []string
 			if r.Recorded != nil && r.Recorded.Sandbox != nil {
@@ -110,10 +110,10 @@ func (a *app) statusCommand() *cobra.Command {
 					ports = append(ports, string(port))
 				}
 			}
-			rows = append(rows, []string{string(r.Address), r.State, r.Name, strings.Join(ports, " "), r.Limits})
+			rows = append(rows, []string{string(r.Address), r.State, r.Site, r.Name, strings.Join(ports, " "), r.Limits})
 		}
 		for _, stray := range strays {
-			rows = append(rows, []string{"-", "stray", stray.Name, ""})
+			rows = append(rows, []string{"-", "stray", "", stray.Name})
 		}
 		if len(rows) == 1 {
 			rows = [][]string{{"Nothing is applied."}}

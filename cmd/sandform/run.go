@@ -69,21 +69,19 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 		}
 		rules.Dir = hostfs.Real(rules.Dir)
 		_, unconfigured := a.source.Find()
-		defer a.warnOfPlanting(unconfigured, rules)
-		return passOn(sandform.Run(command.Context(), a.source, sandform.RunOptions{
+		var attached attachment
+		code, err := sandform.Run(command.Context(), a.source, sandform.RunOptions{
 			Rules: rules, Progress: newProgress(os.Stderr, a.colour(os.Stderr)).show, Show: a.showRefusal,
 			Attach: func(run *sandbox.Command) func() {
 				run.Stdin, run.Stdout, run.Stderr, run.Timeout = os.Stdin, os.Stdout, os.Stderr, timeout
-				stop, restore := relaySignals(run, true), func() {}
-				if onTerminal() {
-					restore = attachTerminal(run, true)
+				if attached.relaySignals(run, userSignals...); onTerminal() {
+					attached.relayTerminal(run, true)
 				}
-				return func() {
-					restore()
-					stop()
-				}
+				return attached.detach
 			},
-		}))
+		})
+		a.warnOfPlanting(unconfigured, rules)
+		return attached.passOn(code, err)
 	}
 	return command
 }
@@ -102,6 +100,6 @@ func (a *app) warnOfPlanting(before error, rules schema.Run) {
 		return
 	}
 	if location, err := a.source.Find(); err == nil {
-		a.complain(errors.New("a configuration has appeared in " + location.Dir + " during this run; read it before you run again, as it will apply"))
+		fmt.Fprintf(os.Stderr, "Warning: a configuration has appeared in %q during this run. Read it before you run again, as it will apply.\n", location.Dir)
 	}
 }

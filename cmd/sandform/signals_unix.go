@@ -44,3 +44,22 @@ func suspend() {
 	case <-time.After(500 * time.Millisecond):
 	}
 }
+
+// keyWithin reports whether the terminal has something to read before the time is up.
+func keyWithin(limit time.Duration) bool {
+	var stdin unix.FdSet // select, since poll does not work on a terminal on macOS
+	stdin.Set(0)
+	ready, _ := unix.Select(1, &stdin, nil, nil, new(unix.NsecToTimeval(limit.Nanoseconds())))
+	return ready > 0
+}
+
+// dieOf ends this process by a signal. With wholeJob, its group gets it too, as from the terminal.
+func dieOf(fatal syscall.Signal, wholeJob bool) {
+	signal.Reset(fatal)
+	target := os.Getpid()
+	if wholeJob {
+		target = 0
+	}
+	_ = syscall.Kill(target, fatal)
+	time.Sleep(time.Second) // it arrives on another thread
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -10,6 +11,10 @@ var userSignals []os.Signal
 func inForeground() bool { return true }
 
 func suspend() {}
+
+func keyWithin(time.Duration) bool { return true }
+
+func dieOf(syscall.Signal, bool) {}
 
 // onResize calls notify now and then, until stop is called: Windows has no signal for a new size.
 func onResize(notify func()) (stop func()) {

@@ -93,7 +93,8 @@ func runAsAJob(t *testing.T, s *session) {
 	shell.answer("outer> ", `sandform run main -- sh -c 'stty size; read line; echo "got $line"; exit 7'`+"\n")
 	shell.answer("30 100", "\x1a")
 	shell.answer("Stopped", "echo $((6*7))\n")
-	shell.answer("42", "fg\n")
+	shell.answer("42", "bg; sleep 0.5; jobs\n")
+	shell.answer("Running", "fg\n")
 	time.Sleep(time.Second) // for it to take the terminal back, which would discard what was typed
 	shell.answer("", "again\n")
 	shell.answer("got again", "")
@@ -101,6 +102,9 @@ func runAsAJob(t *testing.T, s *session) {
 	shell.answer("code=7", "")
 	shell.answer("$ ", "echo inner=$(id -u); exit 3\n")
 	shell.answer("inner=65534", "")
+	// Ctrl-C ends a loop of runs.
+	shell.answer("outer> ", "echo code=$?; for i in 1 2; do sandform run main -- sh -c 'echo turn$0; sleep 20' $i; done\n")
+	shell.answer("turn1", "\x03")
 	// With its output redirected, one Ctrl-C reaches it once.
 	const counter = `trap "echo int$((1+1))" INT; echo ready$((1+1)); for i in 1 2 3 4 5 6 7 8; do sleep 0.2; done`
 	shell.answer("outer> ", "echo code=$?; sandform run main -- sh -c '"+counter+"' >out\n")
@@ -110,7 +114,7 @@ func runAsAJob(t *testing.T, s *session) {
 	shell.answer("", "\x03")
 	shell.answer("outer> ", "exit 0\n")
 	output := shell.finish(0)
-	if text, _ := os.ReadFile(filepath.Join(s.dir, "out")); !strings.Contains(output, "code=3") || string(text) != "ready2\nint2\n" {
+	if text, _ := os.ReadFile(filepath.Join(s.dir, "out")); !strings.Contains(output, "code=3") || strings.Contains(output, "turn2") || string(text) != "ready2\nint2\n" {
 		t.Errorf("it wrote %q, and the terminal has %q", text, output)
 	}
 }

@@ -72,9 +72,10 @@ func (a *app) execCommand() *cobra.Command {
 		if run.Args = args[1:]; *stdin {
 			run.Stdin = os.Stdin
 		}
-		defer relaySignals(&run, false)()
+		var attached attachment
+		attached.relaySignals(&run)
 		if *tty || !flags.Changed("tty") && *stdin && onTerminal() {
-			defer attachTerminal(&run, false)()
+			attached.relayTerminal(&run, false)
 		} else {
 			stdout, flushOut := untrusted(os.Stdout)
 			defer flushOut()
@@ -82,7 +83,9 @@ func (a *app) execCommand() *cobra.Command {
 			defer flushErr()
 			run.Stdout, run.Stderr = stdout, stderr
 		}
-		return passOn(box.Exec(command.Context(), run))
+		code, err := box.Exec(command.Context(), run)
+		attached.detach()
+		return attached.passOn(code, err)
 	})
 	return command
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -29,10 +30,11 @@ func (s *Store) LoadImage(ctx context.Context, archive io.Reader) error {
 
 // add stores the archive that write produces, under its own tags and refs.
 func (s *Store) add(ctx context.Context, write func(io.Writer) error, refs ...string) error {
-	file, err := s.incoming()
+	file, wanted, err := s.incoming()
 	if err != nil {
 		return err
 	}
+	defer wanted.Close()
 	defer os.Remove(file.Name())
 	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
 		return err
@@ -72,19 +74,35 @@ func (s *Store) add(ctx context.Context, write func(io.Writer) error, refs ...st
 	return err
 }
 
-// incoming makes a file to download into, and deletes those that killed processes left.
-func (s *Store) incoming() (*os.File, error) {
+// incoming makes a file to download into, and a lock that says it is still wanted.
+func (s *Store) incoming() (*os.File, *flock.Flock, error) {
+	s.Tidy()
+	dir := filepath.Join(s.Dir, "incoming")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, nil, err
+	}
+	file, err := os.CreateTemp(dir, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	wanted := flock.New(file.Name())
+	return file, wanted, wanted.RLock()
+}
+
+// Tidy deletes the downloads that killed processes left.
+func (s *Store) Tidy() {
 	dir := filepath.Join(s.Dir, "incoming")
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
-			os.Remove(filepath.Join(dir, entry.Name()))
+		wanted := flock.New(filepath.Join(dir, entry.Name()), flock.SetFlag(os.O_RDONLY))
+		// An empty one may be about to be locked.
+		if info, err := entry.Info(); err == nil && (info.Size() > 0 || time.Since(info.ModTime()) > time.Hour) {
+			if free, _ := wanted.TryLock(); free {
+				os.Remove(wanted.Path())
+			}
 		}
+		wanted.Close()
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	return os.CreateTemp(dir, "")
 }
 
 // PullImage implements images.Writer.

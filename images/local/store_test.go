@@ -95,6 +95,13 @@ func describe(t *testing.T, dir string) map[string]string {
 
 func TestLayersMerge(t *testing.T) {
 	s := newStore(t)
+	abandoned := filepath.Join(s.Dir, "incoming", "1")
+	check(t, errors.Join(os.Mkdir(filepath.Dir(abandoned), 0o700), os.WriteFile(abandoned, []byte("half"), 0o600)))
+	defer func() {
+		if _, err := os.Stat(abandoned); err == nil {
+			t.Error("a killed download stays")
+		}
+	}()
 	id := load(t, s, imageOf(t, []tar.Header{
 		{Name: "gone", Mode: 0o644}, {Name: "opaque/old", Mode: 0o644}, {Name: "setuid", Mode: 0o4755}, {Name: "closed/", Typeflag: tar.TypeDir},
 		{Name: "closed/unreadable"}, {Name: "hard", Typeflag: tar.TypeLink, Linkname: "setuid"}, {Name: "device", Typeflag: tar.TypeChar},

@@ -125,7 +125,7 @@ func (p *printer) change(r plan.ResourceChange) {
 	case plan.NoOp:
 		if r.Kept {
 			p.line(Plain, "  # %s is kept for its data; -destroy-data deletes it", r.Address)
-			p.gap()
+			p.body("", Plain, r, false)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
@@ -35,6 +36,9 @@ const (
 func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (int, error) {
 	if len(command.Args) == 0 {
 		return 0, errors.New("there is no command to run")
+	}
+	if !utf8.ValidString(strings.Join(slices.Concat(command.Args, command.Env), " ")) {
+		return 0, errors.New("an argument or a variable is not UTF-8, which Docker would alter")
 	}
 	request := wire.Exec{Token: rand.Text(), Timeout: command.Timeout, Workdir: command.Workdir, Command: command.Args}
 	for _, entry := range command.Env {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -41,6 +42,11 @@ func init() {
 
 // Run implements sandbox.Runtime.
 func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandbox.Command) (code int, err error) {
+	for name, value := range request.Spec.Sandbox.Env {
+		if !utf8.ValidString(name + value) {
+			return 0, fmt.Errorf("the variable %q is not UTF-8, which Docker would alter; pass it on by its name", name)
+		}
+	}
 	lasting := context.WithoutCancel(ctx)
 	if err := e.prepareShared(lasting, request.Spec.Sandbox); err != nil {
 		return 0, err

@@ -58,6 +58,9 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 			if _, missing := volumeObject(s.volumeDir(address)); missing != nil {
 				_, err = s.Create(ctx, sandbox.Request{Address: address, Spec: schema.Spec{Volume: &schema.Volume{}}})
 			}
+			using := volumeLock(s.volumeDir(address))
+			defer using.Close()
+			err = cmp.Or(err, using.RLock())
 		}
 	}
 	image, workdir := "", command.Workdir

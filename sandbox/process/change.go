@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox"
@@ -210,9 +211,17 @@ func (s *site) Remove(_ context.Context, object *sandbox.Object) error {
 		return s.folder(object.ID).remove()
 	}
 	dir := s.volumeDir(object.Address)
+	using := volumeLock(dir)
+	defer using.Close()
+	if free, err := using.TryLock(); err == nil && !free {
+		return errors.New("a run is using the volume; end it first")
+	}
 	doomed := filepath.Join(s.dir, "removed-"+nonce()) // so that a kill cannot leave half a volume
 	return cmp.Or(unlessMissing(os.Rename(dir, doomed)), removeTree(doomed))
 }
+
+// volumeLock is shared by the runs that have a volume mounted.
+func volumeLock(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
 
 func (f folder) remove() error {
 	if err := f.order(quit); err != nil {
@@ -249,6 +258,7 @@ func (s *site) Sweep(context.Context) error {
 			err = errors.Join(err, folder(dir).remove())
 		}
 	}
+	s.Tidy()
 	removed, _ := s.list("", "removed-")
 	unwritten, _ := s.list("", ".tmp-")
 	for _, path := range slices.Concat(removed, unwritten) {

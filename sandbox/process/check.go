@@ -62,7 +62,7 @@ func (s *site) Check(ctx context.Context, proposals []sandbox.Proposal, leaving 
 		}
 		for _, port := range spec.Network.Publish {
 			if host, _, _ := port.Split(); !freedBy(own, port, leaving) && sandbox.PortInUse(ctx, port) {
-				object("network.publish", fmt.Sprintf("The port %s is taken by a program on this machine; free it, or publish another.", host))
+				object("network.publish", fmt.Sprintf("The port %s is taken by a program or a sandbox on this machine; free it, or publish another.", host))
 			}
 		}
 	}

@@ -131,7 +131,7 @@ func (w *watch) lost() error {
 	}
 	for _, path := range w.paths {
 		if !mounted[path] {
-			return fmt.Errorf("%q was replaced on the host and lost its mask, so the sandbox was ended", path)
+			return fmt.Errorf("%q was replaced on the host and lost its mask, which kept it hidden or read-only, so the sandbox was ended", path)
 		}
 	}
 	return nil

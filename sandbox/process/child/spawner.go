@@ -228,7 +228,7 @@ func findProgram(name string, env []string, dir string) (string, error) {
 			}
 		}
 	}
-	failure := cannotStart{127, fmt.Errorf("there is no program %q in the sandbox; one outside the system's folders needs a read grant", name)}
+	failure := cannotStart{127, fmt.Errorf("there is no program %q in the sandbox; one of the host's may need a read grant", name)}
 	for _, candidate := range candidates {
 		if !filepath.IsAbs(candidate) {
 			candidate = filepath.Join(dir, candidate)
