@@ -135,19 +135,19 @@ type archived struct {
 }
 
 func archiveOf(entries []archived) (io.Reader, error) {
-	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
+	const block = 512
+	var parts []io.Reader // the helper is megabytes, so the data is read where it lies
 	for _, entry := range entries {
 		header := &tar.Header{Name: entry.name[1:], Mode: entry.mode, Uid: entry.uid, Gid: entry.gid, Size: int64(len(entry.data))}
 		if entry.folder {
 			header.Typeflag = tar.TypeDir
 		}
-		if err := writer.WriteHeader(header); err != nil {
+		var encoded bytes.Buffer
+		if err := tar.NewWriter(&encoded).WriteHeader(header); err != nil {
 			return nil, err
 		}
-		if _, err := writer.Write(entry.data); err != nil {
-			return nil, err
-		}
+		padding := make([]byte, (block-len(entry.data)%block)%block)
+		parts = append(parts, &encoded, bytes.NewReader(entry.data), bytes.NewReader(padding))
 	}
-	return &archive, writer.Close()
+	return io.MultiReader(append(parts, bytes.NewReader(make([]byte, 2*block)))...), nil
 }
