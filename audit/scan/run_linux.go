@@ -89,17 +89,17 @@ func isHealthCheck(args, health []string) bool {
 
 func ports(proc *os.Root) []Finding {
 	const firstEphemeralPort = 32768
-	listeners, err := procfs.Listeners(proc, 1)
+	listeners, err := allListeners(proc)
 	if err != nil {
 		return []Finding{{Gap: &Gap{KindPort, Everything, reason(err)}}}
 	}
 	embeddedDNS := netip.AddrFrom4([4]byte{127, 0, 0, 11})
 	var found []Finding
-	for _, listener := range listeners {
-		address, number := listener.Address.Addr(), listener.Address.Port()
-		gatewayFlow := listener.Protocol == "udp" && address == netip.AddrFrom4(wire.GatewayAddress()) && number >= firstEphemeralPort
+	for _, socket := range listeners {
+		address, number := socket.Address.Addr(), socket.Address.Port()
+		gatewayFlow := socket.Protocol == "udp" && address == netip.AddrFrom4(wire.GatewayAddress()) && number >= firstEphemeralPort
 		if address != embeddedDNS && !gatewayFlow {
-			found = append(found, Finding{Port: &Port{listener.Protocol, address.String(), number, listener.Inode}})
+			found = append(found, Finding{Port: &Port{socket.Protocol, address.String(), number, socket.Inode}})
 		}
 	}
 	return found

@@ -179,3 +179,20 @@ func TestWithoutRoot(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 }
+
+// One more import in package child can put it behind libraries that take milliseconds to initialise.
+func TestFirstProcessStartsBeforeSlowLibraries(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the process runtime needs Linux")
+	}
+	command := newSession(t).command("version")
+	command.Env = append(command.Env, "GODEBUG=inittrace=1")
+	trace, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatal(err, string(trace))
+	}
+	_, later, _ := strings.Cut(string(trace), "/cmd/sandform/headstart @")
+	if !strings.Contains(later, "init github.com/distribution/reference @") {
+		t.Errorf("headstart is initialised too late:\n%s", trace)
+	}
+}

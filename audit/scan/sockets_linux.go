@@ -1,4 +1,4 @@
-package procfs
+package scan
 
 import (
 	"bufio"
@@ -13,23 +13,23 @@ import (
 	"strings"
 )
 
-// Listener is a socket that waits for anyone: listening TCP, or bound and unconnected UDP.
-type Listener struct {
+// listener is a socket that waits for anyone: listening TCP, or bound and unconnected UDP.
+type listener struct {
 	Protocol string
 	Address  netip.AddrPort
 	Inode    uint64
 }
 
-// Listeners returns those of a process's network namespace.
-func Listeners(proc *os.Root, pid int) ([]Listener, error) {
-	var all []Listener
-	unused := unusedProtocols(proc, pid)
+// allListeners returns those of the first process's network namespace.
+func allListeners(proc *os.Root) ([]listener, error) {
+	var all []listener
+	unused := unusedProtocols(proc)
 	for _, table := range []string{"tcp", "udp", "tcp6", "udp6"} {
 		// To list even no sockets, the kernel walks a table of the whole machine's, which takes milliseconds.
 		if unused[table] {
 			continue
 		}
-		found, err := listenersIn(proc, strconv.Itoa(pid)+"/net/"+table, table[:3])
+		found, err := listenersIn(proc, "1/net/"+table, table[:3])
 		if withoutIPv6 := strings.HasSuffix(table, "6") && errors.Is(err, fs.ErrNotExist); err != nil && !withoutIPv6 {
 			return nil, err
 		}
@@ -39,11 +39,11 @@ func Listeners(proc *os.Root, pid int) ([]Listener, error) {
 }
 
 // unusedProtocols returns the tables for which the kernel counts no socket.
-func unusedProtocols(proc *os.Root, pid int) map[string]bool {
+func unusedProtocols(proc *os.Root) map[string]bool {
 	tables := map[string]string{"TCP": "tcp", "UDP": "udp", "TCPv6": "tcp6", "UDPv6": "udp6"}
-	counts, _ := read(proc, pid, "net/protocols") // without them, every table is read
+	counts, _ := proc.ReadFile("1/net/protocols") // without them, every table is read
 	unused := map[string]bool{}
-	for line := range strings.Lines(counts) {
+	for line := range strings.Lines(string(counts)) {
 		if fields := strings.Fields(line); len(fields) > 2 && fields[2] == "0" {
 			unused[tables[fields[0]]] = true
 		}
@@ -51,7 +51,7 @@ func unusedProtocols(proc *os.Root, pid int) map[string]bool {
 	return unused
 }
 
-func listenersIn(proc *os.Root, name, protocol string) ([]Listener, error) {
+func listenersIn(proc *os.Root, name, protocol string) ([]listener, error) {
 	const listening, unconnected = "0A", "07"
 	waiting := listening
 	if protocol == "udp" {
@@ -62,7 +62,7 @@ func listenersIn(proc *os.Root, name, protocol string) ([]Listener, error) {
 		return nil, err
 	}
 	defer file.Close()
-	var found []Listener
+	var found []listener
 	lines := bufio.NewScanner(file)
 	for lines.Scan() {
 		fields := strings.Fields(lines.Text())
@@ -74,7 +74,7 @@ func listenersIn(proc *os.Root, name, protocol string) ([]Listener, error) {
 			return nil, fmt.Errorf("%s holds the address %q", name, fields[1])
 		}
 		inode, _ := strconv.ParseUint(fields[9], 10, 64)
-		found = append(found, Listener{protocol, address, inode})
+		found = append(found, listener{protocol, address, inode})
 	}
 	return found, lines.Err()
 }
