@@ -50,7 +50,8 @@ func compareLaunch(parent string, runs int) error {
 		name string
 		args []string
 	}{
-		{"`sandform run`", strings.Fields("sandform run -- true")},
+		{"`sandform run`, from `go build`", strings.Fields("sandform run -- true")},
+		{"`sandform run`, from `scripts/build`", strings.Fields("sandform-static run -- true")},
 		{"bubblewrap, with the same files", bubblewrap(strings.Fields(seen.output))},
 		{"bubblewrap, with only /usr", bubblewrap(nil)},
 		{"firejail", strings.Fields("firejail --quiet --noprofile --net=none --private --private-tmp --private-dev --caps.drop=all --nonewprivs --seccomp true")},
@@ -67,10 +68,11 @@ func compareLaunch(parent string, runs int) error {
 			times[i] = append(times[i], s.milliseconds)
 		}
 	}
-	fmt.Println("| Launching `true` | ms | ÷ Sandform |")
-	fmt.Println("|---|---|---|")
+	fmt.Println("| Launching `true` | ms | ÷ first row | ÷ second row |")
+	fmt.Println("|---|---|---|---|")
 	for i, contender := range contenders {
-		fmt.Printf("| %s | %.1f | %.2f |\n", contender.name, median(times[i]), median(times[i])/median(times[0]))
+		took := median(times[i])
+		fmt.Printf("| %s | %.1f | %.2f | %.2f |\n", contender.name, took, took/median(times[0]), took/median(times[1]))
 	}
 	return nil
 }

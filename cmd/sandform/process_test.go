@@ -180,7 +180,7 @@ func TestWithoutRoot(t *testing.T) {
 	}
 }
 
-// One more import in package child can put it behind libraries that take milliseconds to initialise.
+// One more import can put either package behind libraries that take milliseconds to initialise.
 func TestFirstProcessStartsBeforeSlowLibraries(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the process runtime needs Linux")
@@ -191,8 +191,9 @@ func TestFirstProcessStartsBeforeSlowLibraries(t *testing.T) {
 	if err != nil {
 		t.Fatal(err, string(trace))
 	}
-	_, later, _ := strings.Cut(string(trace), "/cmd/sandform/headstart @")
-	if !strings.Contains(later, "init github.com/distribution/reference @") {
-		t.Errorf("headstart is initialised too late:\n%s", trace)
+	for early, slow := range map[string]string{"sandform/headstart @": "go-cty/cty @", "process/child @": "distribution/reference @"} {
+		if _, later, _ := strings.Cut(string(trace), early); !strings.Contains(later, slow) {
+			t.Errorf("%q does not come before %q:\n%s", early, slow, trace)
+		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/process/child"
+	"github.com/sandform/sandform/sandbox/process/fork"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -87,7 +88,7 @@ func (s *site) supervise(ctx context.Context, f folder, request sandbox.Request)
 	if launch.WritableRoot {
 		launch.Changes = string(f)
 	}
-	supervisor, err := os.StartProcess(child.Self, []string{supervisorName, string(f)}, &os.ProcAttr{
+	supervisor, err := os.StartProcess(fork.Self, []string{supervisorName, string(f)}, &os.ProcAttr{
 		Dir: "/", Env: []string{"GOMAXPROCS=1", "GOGC=50"}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox/process/child"
+	"github.com/sandform/sandform/sandbox/process/fork"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -20,19 +21,20 @@ func nonce() string { return strings.ToLower(rand.Text()[:12]) }
 
 // first is a running first process.
 type first struct {
-	child.Process
+	PID     int
+	Link    *child.Conn
 	limiter limiter
 	cgroup  string
 }
 
 // spawn starts a first process, in whose namespace this process's user is the given one.
 func spawn(user schema.User) (*first, error) {
-	process, err := child.Fork()
+	process, err := fork.Take()
 	if err != nil {
 		return nil, cmp.Or(withheldNamespaces(),
 			fmt.Errorf("the kernel refuses a new user namespace (%w); inside a container, its seccomp profile must allow one", err))
 	}
-	f := &first{Process: process}
+	f := &first{PID: process.PID, Link: child.NewConn(process.Socket)}
 	uid, gid, _ := user.IDs()
 	write := func(name, text string) error {
 		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", f.PID, name), []byte(text), 0)

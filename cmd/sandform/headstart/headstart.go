@@ -4,18 +4,17 @@ package headstart
 
 import (
 	"os"
-	"strings"
 
-	"github.com/sandform/sandform/sandbox/process/child"
+	"github.com/sandform/sandform/sandbox/process/fork"
 )
 
 // A wrong guess costs only time.
 func init() {
 	for _, arg := range os.Args[min(1, len(os.Args)):] {
 		if arg == "run" {
-			child.ForkAhead()
+			fork.Ahead()
 		}
-		if !strings.HasPrefix(arg, "-") {
+		if arg == "" || arg[0] != '-' {
 			return
 		}
 	}

@@ -12,13 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox/helper/guard"
+	"github.com/sandform/sandform/sandbox/process/fork"
 )
 
 // linkDescriptor is the first after the standard streams.
 const linkDescriptor = 3
 
 func init() {
-	if len(os.Args) != 1 || os.Args[0] != Name || os.Getpid() != 1 {
+	if len(os.Args) != 1 || os.Args[0] != fork.Name || os.Getpid() != 1 {
 		return
 	}
 	link := NewConn(linkDescriptor)

@@ -1,7 +1,7 @@
 //go:build linux && (amd64 || arm64)
 
 // Package child is a process sandbox's first process. It is this same program,
-// started again in new namespaces under the name Name: it builds the sandbox's
+// started again in new namespaces by package fork: it builds the sandbox's
 // root, confines itself, and then starts commands for whoever is at its sockets.
 //
 // It runs from its init function and imports as little as it can, so that it
@@ -12,9 +12,6 @@ import (
 	"encoding/json"
 	"time"
 )
-
-// Name is the argument zero that makes this program a first process.
-const Name = "sandform-init"
 
 // Launch is the first message on the link, the socket at descriptor 3. It comes with
 // descriptors: the listener if there is one, and then two for each of Cgroups.
