@@ -23,14 +23,15 @@ func main() {
 	sizes := flag.String("sizes", "1,10,100", "the numbers of sandboxes")
 	rounds := flag.Int("rounds", 3, "how often each tool applies and destroys")
 	plans := flag.Int("plans", 9, "how many no-change plans each round has")
+	only := flag.String("only", "", "measure one part alone: hiding")
 	flag.Parse()
 	log.SetFlags(0)
-	if err := run(*plugins, *sizes, *rounds, *plans); err != nil {
+	if err := run(*plugins, *sizes, *only, *rounds, *plans); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(plugins, sizes string, rounds, plans int) error {
+func run(plugins, sizes, only string, rounds, plans int) error {
 	dir, err := os.MkdirTemp("", "sandform-bench-")
 	if err != nil {
 		return err
@@ -39,6 +40,10 @@ func run(plugins, sizes string, rounds, plans int) error {
 	// Sandform compiles its helper once for each version, as OpenTofu installs its provider once.
 	if _, err := measure(dir, "sandform", "doctor"); err != nil {
 		return err
+	}
+
+	if only == "hiding" {
+		return compareHiding(dir, rounds)
 	}
 
 	fmt.Println("| Sandboxes | Measure | Sandform | Compose | OpenTofu | Compose ÷ Sandform | OpenTofu ÷ Sandform |")
@@ -65,7 +70,11 @@ func run(plugins, sizes string, rounds, plans int) error {
 		}
 	}
 	fmt.Println()
-	return compareLaunch(dir, 4*rounds*plans)
+	if err := compareLaunch(dir, 4*rounds*plans); err != nil {
+		return err
+	}
+	fmt.Println()
+	return compareHiding(dir, rounds)
 }
 
 // sample is one run of a command.

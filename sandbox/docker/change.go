@@ -25,7 +25,7 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 			return err
 		}
 	}
-	restart := was.Status != schema.StatusOK && was.Status != container.StatePaused && !strings.HasPrefix(was.Status, gatewayStatus)
+	restart := was.Status != schema.StatusOK && was.Status != container.StatePaused && !strings.HasPrefix(was.Status, companionStatus)
 	hold := want.Status != schema.StatusOK
 	if restart || hold {
 		if err := e.stop(ctx, object); err != nil {
@@ -48,7 +48,7 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 	if err := e.rejoin(ctx, object, want.Network.Join); err != nil || hold {
 		return err
 	}
-	if err := e.mendGateway(ctx, object.Address, want.Network.Publish); err != nil {
+	if err := e.mendCompanions(ctx, object); err != nil {
 		return err
 	}
 	if restart || !object.Running && want.Restart != schema.RestartNo && want.Restart != schema.RestartOnFailure {
@@ -107,7 +107,7 @@ func (e *Engine) SetAside(ctx context.Context, object *sandbox.Object) error {
 			return err
 		}
 	}
-	return errors.Join(e.stop(ctx, object), e.closeGateway(ctx, object))
+	return errors.Join(e.stop(ctx, object), e.closeCompanions(ctx, object))
 }
 
 // Restore implements sandbox.Mutator.
@@ -123,14 +123,14 @@ func (e *Engine) Restore(ctx context.Context, object *sandbox.Object) error {
 	if _, err = e.install(ctx); err == nil { // the new sandbox may have had another user, and been given the volumes
 		err = e.fillVolumes(ctx, sandbox.Request{Spec: object.Spec}, origin{})
 	}
-	err = errors.Join(err, e.openGateway(ctx, object.Address, object.Spec.Sandbox.Network.Publish))
+	err = errors.Join(err, e.openCompanions(ctx, object))
 	if object.Running || object.Aside && object.State != sandbox.StateDone {
 		err = errors.Join(err, e.client.ContainerStart(ctx, object.ID, container.StartOptions{}))
 	}
 	return err
 }
 
-// Remove implements sandbox.Mutator. It leaves a sandbox's gateway to Sweep if a replacement may be using it.
+// Remove implements sandbox.Mutator. It leaves a sandbox's companions to Sweep if a replacement may be using them.
 func (e *Engine) Remove(ctx context.Context, object *sandbox.Object) error {
 	switch object.Spec.Kind() {
 	case schema.KindVolume:
@@ -150,7 +150,7 @@ func (e *Engine) Remove(ctx context.Context, object *sandbox.Object) error {
 		}
 	}
 	if !object.Aside {
-		if err := e.closeGateway(ctx, object); err != nil {
+		if err := e.closeCompanions(ctx, object); err != nil {
 			return err
 		}
 	}

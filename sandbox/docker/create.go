@@ -65,6 +65,7 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 		return err
 	}
 	object.ID = created.ID
+	e.origins.Store(created.ID, o)
 
 	// Until it has started, the next plan takes the container for unfinished, so a kill here is safe.
 	for _, join := range s.Network.Join[min(1, len(s.Network.Join)):] {
@@ -74,13 +75,13 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 		err = e.fillVolumes(ctx, request, o)
 	}
 	if err == nil {
-		err = e.openGateway(ctx, request.Address, s.Network.Publish)
+		err = e.openCompanions(ctx, object)
 	}
 	if err == nil {
 		err = e.client.ContainerStart(ctx, created.ID, container.StartOptions{})
 	}
 	if err != nil {
-		return errors.Join(err, e.closeGateway(ctx, object), e.removeContainer(ctx, created.ID))
+		return errors.Join(err, e.closeCompanions(ctx, object), e.removeContainer(ctx, created.ID))
 	}
 	object.Running, object.Starting = true, true
 	return nil

@@ -43,6 +43,7 @@ type Engine struct {
 	publishing sync.Mutex
 	// firstNetworks maps an observed container's ID to the network that it was created with, or to "".
 	firstNetworks sync.Map
+	origins       sync.Map // by the ID of a sandbox that was observed or created
 }
 
 // Connect reaches the engine that DOCKER_HOST or the current Docker context names.

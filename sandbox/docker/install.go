@@ -25,13 +25,10 @@ type installation struct {
 	Path string `json:"path"`
 }
 
-// Files beside the helper.
-const (
-	hostsFile = "hosts" // the engine writes none for a container with no network
-	emptyFile = "empty" // covers hidden files
-)
+// hostsFile is beside the helper, as the engine writes none for a container with no network.
+const hostsFile = "hosts"
 
-// helperRepository holds the project's images of the helper, which gateways and seeds are made from.
+// helperRepository holds the project's images of the helper, which companions and seeds are made from.
 func (e *Engine) helperRepository() string {
 	sum := sha256.Sum256([]byte(e.project))
 	return fmt.Sprintf("sandform.local/helper-%x", sum[:8])
@@ -87,7 +84,7 @@ func (e *Engine) importHelper(ctx context.Context) error {
 		{name: schema.HelperDir, mode: 0o755, folder: true},
 		{name: wire.LinkDir, mode: 0o755, folder: true},
 		{name: wire.Program, mode: 0o555, data: program},
-		{name: path.Join(schema.HelperDir, emptyFile), mode: 0o444},
+		{name: path.Join(schema.HelperDir, wire.EmptyFile), mode: 0o444},
 		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},
 	})
 	if err != nil {

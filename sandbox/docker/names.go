@@ -26,7 +26,8 @@ const (
 	roleResource role = "resource" // not a supporting object
 
 	roleGateway role = "gateway" // container: holds a sandbox's published ports
-	roleLink    role = "link"    // volume: a sandbox's socket to its gateway
+	roleWarden  role = "warden"  // container: keeps a sandbox's hidden files from being opened
+	roleLink    role = "link"    // volume: a sandbox's sockets to its companions
 	roleSecrets role = "secrets" // volume: a sandbox's secrets
 
 	roleSeed    role = "seed"    // container: never runs; volumes are filled through it

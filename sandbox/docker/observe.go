@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -109,13 +110,13 @@ func (e *Engine) networkAddresses(networks []network.Inspect) map[string]schema.
 }
 
 func (e *Engine) addContainers(inventory *sandbox.Inventory, containers []*container.InspectResponse, networks map[string]schema.Address) error {
-	gateways := map[schema.Address]*container.InspectResponse{}
+	companions := map[string]*container.InspectResponse{}
 	var sandboxes []*container.InspectResponse
 	for _, c := range containers {
-		switch e.roleOf(c.Name[1:], c.Config.Labels) {
-		case roleGateway:
-			gateways[schema.Address(c.Config.Labels[labelAddress])] = c
-		case roleSeed:
+		switch r := e.roleOf(c.Name[1:], c.Config.Labels); {
+		case r.isCompanion():
+			companions[c.Name[1:]] = c
+		case r == roleSeed:
 			if c.State.Status != container.StateCreated { // a seed of ours never runs
 				inventory.Strays = append(inventory.Strays, sandbox.Stray{Type: "container", Name: c.Name[1:], Reason: sandbox.PosesAsOurs})
 			}
@@ -128,9 +129,7 @@ func (e *Engine) addContainers(inventory *sandbox.Inventory, containers []*conta
 		if err != nil {
 			return err
 		}
-		if len(object.Spec.Sandbox.Network.Publish) > 0 {
-			e.addGateway(object, gateways[object.Address])
-		}
+		e.addCompanions(object, func(r role) *container.InspectResponse { return companions[e.supportName(object.Address, r, "")] })
 		add(inventory, "container", schema.KindSandbox, object)
 	}
 	return nil
@@ -232,10 +231,13 @@ func (e *Engine) Inspect(ctx context.Context, object *sandbox.Object) (*sandbox.
 		networks[schema.Address(join).ObjectName(e.project)] = schema.Address(join)
 	}
 	found, err := e.sandboxObject(c, networks)
-	if err != nil || len(wanted.Publish) == 0 {
-		return found, err
+	if err != nil {
+		return nil, err
 	}
-	gateway, err := e.gatewayOf(ctx, object.Address)
-	e.addGateway(found, gateway)
+	e.addCompanions(found, func(r role) *container.InspectResponse {
+		companion, failure := e.companion(ctx, object.Address, r)
+		err = errors.Join(err, failure)
+		return companion
+	})
 	return found, err
 }

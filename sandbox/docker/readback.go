@@ -2,7 +2,6 @@ package docker
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,8 +18,7 @@ import (
 // sandboxObject describes a container. networks maps the names of the project's networks to their addresses.
 func (e *Engine) sandboxObject(c *container.InspectResponse, networks map[string]schema.Address) (*sandbox.Object, error) {
 	address, name := schema.Address(c.Config.Labels[labelAddress]), strings.TrimPrefix(c.Name, "/")
-	var o origin
-	_ = json.Unmarshal([]byte(c.Config.Labels[labelOrigin]), &o) // without one, the settings that it would explain show as drift
+	o := originIn(c.Config.Labels)
 	if o.Version > originVersion {
 		return nil, fmt.Errorf("the container %s was made by a newer Sandform; upgrade this one", name)
 	}
@@ -45,6 +43,7 @@ func (e *Engine) sandboxObject(c *container.InspectResponse, networks map[string
 		first = mode
 	}
 	e.firstNetworks.Store(c.ID, first)
+	e.origins.Store(c.ID, o)
 	s.Unmanaged = unmanaged(e.settingsOf(address, s, first, o, seccomp), settings{c.Config, c.HostConfig})
 	return object, nil
 }

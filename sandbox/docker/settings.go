@@ -48,6 +48,12 @@ type origin struct {
 
 const originVersion = 1
 
+// originIn returns the zero origin if there is none.
+func originIn(labels map[string]string) (o origin) {
+	_ = json.Unmarshal([]byte(labels[labelOrigin]), &o) // without one, the settings that it would explain show as drift
+	return o
+}
+
 func (o origin) label() string {
 	text, _ := json.Marshal(o) // plain data
 	return string(text)
@@ -72,7 +78,9 @@ func confined() settings {
 // settingsOf maps a sandbox to a container that is created on firstNetwork, or on none. specOf is its inverse.
 func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetwork string, o origin, seccomp []byte) settings {
 	c := confined()
-	first := wire.Init{StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, Guard: s.Filesystem.Guarded(o.Anchors), Command: s.Entrypoint}
+	first := wire.Init{
+		StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, Guard: s.Filesystem.Guarded(o.Anchors), Hidden: o.hiddenFiles(), Command: s.Entrypoint,
+	}
 	c.Image, c.Entrypoint, c.Cmd = s.ImageID, first.Args(), s.Command
 	c.Hostname, c.User, c.WorkingDir = address.Hostname(), string(s.User), string(s.Workdir)
 	c.StopSignal, c.StopTimeout = s.StopSignal, new(int(time.Duration(s.StopTimeout).Seconds()))
@@ -173,14 +181,14 @@ func (e *Engine) addMounts(c settings, address schema.Address, s *schema.Sandbox
 	if o.SecretsVolume != "" {
 		add(e.supportMount(address, roleSecrets, o.SecretsVolume, schema.SecretsDir))
 	}
-	if len(s.Network.Publish) > 0 {
+	if len(o.companions()) > 0 {
 		add(e.linkMount(address))
 	}
 	for _, mask := range s.Filesystem.Hidden {
 		if target := o.Anchors.Abs(mask.Target); mask.Folder {
 			addTmpfs(target, "ro,mode=555")
 		} else {
-			add(fromHelper(emptyFile, target))
+			add(fromHelper(wire.EmptyFile, target))
 		}
 	}
 	for _, bind := range s.Filesystem.Binds {

@@ -3,7 +3,6 @@ package docker
 import (
 	"context"
 	"errors"
-	"slices"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -12,7 +11,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/volume"
 
-	"github.com/sandform/sandform/sandbox/helper/wire"
+	"github.com/sandform/sandform/schema"
 )
 
 // Sweep implements sandbox.Mutator.
@@ -21,21 +20,21 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	linked, sandboxes := map[string]bool{}, 0
+	needed, publishes, sandboxes := map[string]bool{}, false, 0
 	for _, c := range containers {
 		if e.roleOf(nameOf(c), c.Labels) == roleResource {
 			sandboxes++
-			if slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Destination == wire.LinkDir }) {
-				linked[c.Labels[labelAddress]] = true
+			for _, r := range originIn(c.Labels).companions() {
+				needed[e.supportName(schema.Address(c.Labels[labelAddress]), r, "")], publishes = true, publishes || r == roleGateway
 			}
 		}
 	}
 	for _, c := range containers {
-		if r := e.roleOf(nameOf(c), c.Labels); r == roleSeed && c.State == container.StateCreated || r == roleGateway && !linked[c.Labels[labelAddress]] {
+		if r := e.roleOf(nameOf(c), c.Labels); r == roleSeed && c.State == container.StateCreated || r.isCompanion() && !needed[nameOf(c)] {
 			err = errors.Join(err, e.removeContainer(ctx, c.ID))
 		}
 	}
-	if len(linked) == 0 {
+	if !publishes {
 		err = errors.Join(err, e.sweepNetworks(ctx))
 	}
 	helpers, volumesErr := e.sweepVolumes(ctx)
@@ -74,7 +73,7 @@ func (e *Engine) sweepVolumes(ctx context.Context) (helpers int, err error) {
 func (e *Engine) sweepHelperImages(ctx context.Context) error {
 	found, err := e.client.ImageList(ctx, image.ListOptions{Filters: filters.NewArgs(filters.Arg("reference", e.helperRepository()))})
 	for _, summary := range found {
-		// The engine refuses while a gateway uses it, and any other is quick to make again.
+		// The engine refuses while a companion uses it, and any other is quick to make again.
 		if _, removal := e.client.ImageRemove(ctx, summary.ID, image.RemoveOptions{}); !cerrdefs.IsConflict(removal) {
 			err = errors.Join(err, unlessGone(removal))
 		}

@@ -78,7 +78,7 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 	if image == "" {
 		launch.Env[0] = "PATH=" + visiblePath(launch)
 	}
-	if err := f.launch(launch, s.limiter(), runCgroup(), spec.Limits, -1); err != nil {
+	if err := f.launch(launch, s.limiter(), runCgroup(), spec, -1); err != nil {
 		return 0, err
 	}
 	asked := make(chan struct{})

@@ -48,8 +48,9 @@ func spawn(user schema.User) (*first, error) {
 }
 
 // launch sends the launch, with the limits. listener is -1 unless the launch listens.
-func (f *first) launch(launch child.Launch, l limiter, cgroup string, limits schema.Limits, listener int) (err error) {
+func (f *first) launch(launch child.Launch, l limiter, cgroup string, spec *schema.Sandbox, listener int) (err error) {
 	var descriptors []int
+	limits := spec.Limits
 	if launch.Cgroups, descriptors, err = l.create(cgroup, limits); err != nil {
 		return err
 	}
@@ -57,6 +58,14 @@ func (f *first) launch(launch child.Launch, l limiter, cgroup string, limits sch
 	f.limiter, f.cgroup = l, cgroup
 	if launch.Rlimits = l.rlimits(limits); l.enforcer(memory) == byRlimit {
 		launch.MemorySize = int64(limits.Memory)
+	}
+	if launch.HasVeil() {
+		theirs, err := serveVeils(launch, spec.User)
+		if err != nil {
+			return err
+		}
+		defer theirs.Close()
+		descriptors = append([]int{int(theirs.Fd())}, descriptors...)
 	}
 	if launch.Listens = listener >= 0; launch.Listens {
 		descriptors = append([]int{listener}, descriptors...)

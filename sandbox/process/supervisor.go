@@ -256,7 +256,7 @@ func (v *supervisor) open(ctx context.Context, f *first, spec *schema.Sandbox, p
 	if err != nil {
 		return err
 	}
-	err = f.launch(v.launch, v.now.Limiter, v.cgroup(), spec.Limits, listener)
+	err = f.launch(v.launch, v.now.Limiter, v.cgroup(), spec, listener)
 	unix.Close(listener)
 	if err == nil {
 		err = awaitLaunch(f.Link)

@@ -33,9 +33,26 @@ type entry struct {
 	name   string
 }
 
-// Start watches mount points. When one is lost it kills every other process and calls end, which must
-// not return. It holds deciding from the first sign, so that their deaths are not reported as their own.
-func Start(paths []string, deciding *sync.Mutex, end func(error)) (err error) {
+// Guard can end the sandbox.
+type Guard struct {
+	// Deciding is held from the first sign, so that the processes' deaths are not reported as their own.
+	Deciding *sync.Mutex
+	Exit     func(reason error) // must not return
+}
+
+// End kills every other process, and exits.
+func (g Guard) End(reason error) {
+	g.Deciding.Lock()
+	g.end(reason)
+}
+
+func (g Guard) end(reason error) {
+	signalOthers(syscall.SIGKILL)
+	g.Exit(reason)
+}
+
+// Watch ends the sandbox when one of the mount points is lost.
+func (g Guard) Watch(paths []string) error {
 	if len(paths) == 0 {
 		return nil
 	}
@@ -47,14 +64,13 @@ func Start(paths []string, deciding *sync.Mutex, end func(error)) (err error) {
 		for {
 			w.await()
 			// Stopping comes before looking, which takes longer than a read of the uncovered file.
-			deciding.Lock()
+			g.Deciding.Lock()
 			signalOthers(syscall.SIGSTOP)
 			if err := w.lost(); err != nil {
-				signalOthers(syscall.SIGKILL)
-				end(err)
+				g.end(err)
 			}
 			signalOthers(syscall.SIGCONT)
-			deciding.Unlock()
+			g.Deciding.Unlock()
 		}
 	}()
 	return w.lost()
@@ -91,14 +107,24 @@ func (w *watch) open(paths []string) (err error) {
 	return nil
 }
 
+type poll struct {
+	fd               int32
+	events, happened int16
+}
+
+const readable, urgent = 0x1, 0x2
+
+// TableChanged reports whether an open mount table has changed since this was last asked.
+func TableChanged(table int) bool {
+	polled := poll{fd: int32(table), events: urgent}
+	_, _, errno := syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&polled)), 1, uintptr(unsafe.Pointer(&syscall.Timespec{})), 0, 0, 0)
+	return errno != 0 || polled.happened != 0
+}
+
 // await returns when a mount has changed, or something on the way to one has been renamed.
 func (w *watch) await() {
-	const readable, urgent = 0x1, 0x2
 	for {
-		polled := [2]struct {
-			fd               int32
-			events, happened int16
-		}{{fd: int32(w.table), events: urgent}, {fd: int32(w.renames), events: readable}}
+		polled := [2]poll{{fd: int32(w.table), events: urgent}, {fd: int32(w.renames), events: readable}}
 		_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&polled)), uintptr(len(polled)), 0, 0, 0, 0)
 		if polled[0].happened != 0 || w.renamed() {
 			return

@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -32,11 +31,9 @@ func runGateway(forwards []string) error {
 		}
 	}
 
-	_ = os.Remove(wire.LinkSocket) // an earlier run's
-	syscall.Umask(0)               // the sandbox's user is another
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: wire.LinkSocket})
+	listener, err := relay.Listen("unix", wire.LinkSocket)
 	if err != nil {
-		return fmt.Errorf("the gateway cannot wait for its sandbox: %w", err)
+		return err
 	}
 	go func() {
 		for ; ; time.Sleep(10 * time.Millisecond) { // a flood of connections must not keep the gateway busy

@@ -16,7 +16,7 @@ import (
 func runInit(request wire.Init) (int, error) {
 	// Signals hold three threads and the runtime's monitor one; then one runs Go code, and one is spare.
 	threads := 6
-	if request.Link {
+	if request.Link || request.Waits() {
 		threads++ // to wait in the poller
 	}
 	if len(request.Guard) > 0 {
@@ -29,11 +29,20 @@ func runInit(request wire.Init) (int, error) {
 	if err := reserveThreads(threads); err != nil {
 		return 0, err
 	}
-	if err := guard.Start(request.Guard, &ending, func(lost error) { os.Exit(fail(lost)) }); err != nil {
+	keeper := guard.Guard{Deciding: &ending, Exit: func(lost error) { os.Exit(fail(lost)) }}
+	if len(request.Hidden) > 0 {
+		if err := engageWarden(request.Hidden, keeper.End); err != nil {
+			return 0, err
+		}
+	}
+	if err := keeper.Watch(request.Guard); err != nil {
 		return 0, err
 	}
 	if request.Link {
 		go serveGateway()
+	}
+	if err := announceReady(request); err != nil {
+		return 0, err
 	}
 	child := 0
 	if len(request.Command) > 0 {

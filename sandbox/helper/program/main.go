@@ -82,6 +82,8 @@ func run(args []string) (int, error) {
 		return endExec(operands[0])
 	case verb == "gateway":
 		return 0, runGateway(operands)
+	case verb == "warden":
+		return 0, runWarden()
 	case verb == "scan" && len(operands) == 0:
 		return 0, runScan()
 	case verb == "pack" && len(operands) == 1:

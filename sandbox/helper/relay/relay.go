@@ -125,10 +125,7 @@ func ask(sandbox *net.UnixConn, want byte, deadline time.Time) (*os.File, error)
 	if err != nil {
 		return nil, err
 	}
-	var passed []int
-	if messages, _ := syscall.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
-		passed, _ = syscall.ParseUnixRights(&messages[0])
-	}
+	passed := Descriptors(control[:size])
 	if len(passed) == 1 && prepare(passed[0], want) {
 		return os.NewFile(uintptr(passed[0]), "sandbox"), nil
 	}

@@ -13,7 +13,7 @@ import (
 // Where things are inside a sandbox.
 const (
 	Program = "/.sandform/helper"
-	// LinkDir is shared by a sandbox, read-only, and its gateway.
+	// LinkDir is shared by a sandbox, read-only, and its companions.
 	LinkDir = "/.sandform/link"
 	// Environment holds NAME=VALUE entries, each ended by a NUL, for every command in the sandbox.
 	Environment = "/run/secrets/.environment"
@@ -24,8 +24,12 @@ type Init struct {
 	StopSignal string   // as an image spells it; "" for SIGTERM
 	Link       bool     // hand sockets to the gateway
 	Guard      []string // mount points that the sandbox must not outlive
+	Hidden     []string // files for the warden to stand before
 	Command    []string // none idles
 }
+
+// Waits reports whether nothing may run until the first process has met a companion.
+func (i Init) Waits() bool { return len(i.Hidden) > 0 }
 
 // Args returns the command line.
 func (i Init) Args() []string {
@@ -38,6 +42,9 @@ func (i Init) Args() []string {
 	}
 	for _, path := range i.Guard {
 		args = append(args, "-guard="+path)
+	}
+	for _, path := range i.Hidden {
+		args = append(args, "-hidden="+path)
 	}
 	return append(append(args, "--"), i.Command...)
 }
@@ -56,6 +63,8 @@ func ParseInit(args []string) (parsed Init, ok bool) {
 			parsed.Link = true
 		case "-guard":
 			parsed.Guard = append(parsed.Guard, value)
+		case "-hidden":
+			parsed.Hidden = append(parsed.Hidden, value)
 		default:
 			return Init{}, false
 		}
@@ -69,6 +78,9 @@ func ParseInit(args []string) (parsed Init, ok bool) {
 func HealthArgs(timeout string, command []string) []string {
 	return append([]string{Program, "health", timeout}, command...)
 }
+
+// WardenArgs returns the command line of a warden.
+func WardenArgs() []string { return []string{Program, "warden"} }
 
 // GatewayArgs returns the command line of a gateway. Each forward is
 // LISTEN:PORT/PROTOCOL: a port of the gateway's, and the sandbox's that it leads to.

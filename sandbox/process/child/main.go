@@ -3,6 +3,7 @@
 package child
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,6 +34,7 @@ func init() {
 type first struct {
 	launch  Launch
 	link    *Conn
+	veil    *Conn // nil without one
 	cgroups []int // descriptors, as Launch describes them
 	ruleset int   // Landlock's
 	spawner *spawner
@@ -48,7 +50,10 @@ func serve(link *Conn) error {
 	loopback := raiseLoopback()
 	launch, descriptors, err := Receive[Launch](link)
 	if f.launch, f.cgroups = launch, descriptors; launch.Listens {
-		f.cgroups = descriptors[1:]
+		f.cgroups = f.cgroups[1:]
+	}
+	if launch.HasVeil() {
+		f.veil, f.cgroups = NewConn(f.cgroups[0]), f.cgroups[1:]
 	}
 	// The sandbox's processes have the same user, and must not read or trace this one.
 	if err := errors.Join(err, loopback, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)); err != nil {
@@ -78,18 +83,25 @@ func (f *first) prepare() (err error) {
 	if err := errors.Join(unix.Sethostname([]byte(f.launch.Hostname)), f.setSysctls()); err != nil {
 		return fmt.Errorf("setting up the sandbox's namespaces: %w", err)
 	}
-	writable, err := buildRoot(&f.launch)
+	writable, err := buildRoot(&f.launch, f.veil)
 	if err != nil {
 		return err
 	}
 	if f.ruleset, err = newRuleset(writable); err != nil {
 		return fmt.Errorf("setting up Landlock: %w", err)
 	}
-	if err := guard.Start(f.launch.Guard, &f.spawner.ending, func(lost error) {
+	keeper := guard.Guard{Deciding: &f.spawner.ending, Exit: func(lost error) {
 		_ = Send(f.link, Event{Error: lost.Error()})
 		os.Exit(0)
-	}); err != nil {
+	}}
+	if err := keeper.Watch(f.launch.Guard); err != nil {
 		return err
+	}
+	if f.veil != nil {
+		go func() {
+			event, _, _ := Receive[Event](f.veil)
+			keeper.End(errors.New(cmp.Or(event.Error, "the sandbox's files are no longer served")))
+		}()
 	}
 	f.spawner.do(func() { err = errors.Join(filtered, shareRestrictions()) })
 	if err != nil {

@@ -10,11 +10,13 @@ package child
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
 // Launch is the first message on the link, the socket at descriptor 3. It comes with
-// descriptors: the listener if there is one, and then two for each of Cgroups.
+// descriptors: the listener if there is one, a socket if a mount is Veiled, and then two for each of Cgroups.
+// A FUSE device is sent on that socket, and the sandbox ends with any Event that comes back.
 // The answer is an Event. The sandbox ends when the link is closed.
 type Launch struct {
 	Hostname string
@@ -39,6 +41,11 @@ type Launch struct {
 	// Listens says that further sessions arrive at a listener.
 	// Otherwise the link itself carries the only one, whose end is the sandbox's.
 	Listens bool
+}
+
+// HasVeil reports whether any mount is Veiled.
+func (l *Launch) HasVeil() bool {
+	return slices.ContainsFunc(l.Mounts, func(m Mount) bool { return m.Kind == Veiled })
 }
 
 // Texts are strings that keep every byte, where JSON would replace those that are not UTF-8.
@@ -77,6 +84,7 @@ type MountKind int
 const (
 	Grant  MountKind = iota // the host's Source, in whose path no link is followed
 	System                  // the host's Source, read-only, if it exists
+	Veiled                  // as Grant, but served by package veil, in the order of these mounts
 	Memory                  // an empty folder
 	Inner                   // Source of the sandbox itself, read-only
 	File                    // a new file that holds Data
@@ -93,6 +101,8 @@ type Mount struct {
 	Mode     uint32 `json:",omitempty"` // of Memory and File
 	Size     int64  `json:",omitempty"` // of Memory
 	Data     []byte `json:",omitempty"`
+	// Covered is as in veil.Folder.
+	Covered map[string]bool `json:",omitempty"`
 	// Covers says that Target must exist already, and Optional that the mount is left out if it does not.
 	Covers   bool `json:",omitempty"`
 	Optional bool `json:",omitempty"`

@@ -36,7 +36,7 @@ type writable struct {
 
 // buildRoot makes the sandbox's files this process's only ones. Every target is
 // resolved after the move, so that no link in an image can lead to the host.
-func buildRoot(launch *Launch) ([]writable, error) {
+func buildRoot(launch *Launch, veil *Conn) ([]writable, error) {
 	defer unix.Umask(unix.Umask(0))
 	b := &builder{launch: launch, devices: map[string]int{}}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
@@ -44,6 +44,11 @@ func buildRoot(launch *Launch) ([]writable, error) {
 	}
 	if err := b.gather(); err != nil {
 		return nil, err
+	}
+	if veil != nil {
+		if err := b.gatherVeiled(veil); err != nil {
+			return nil, fmt.Errorf("hiding a single file needs FUSE (%w); load the fuse module and let this user open /dev/fuse, or hide a folder", err)
+		}
 	}
 	root, err := b.newRoot()
 	if err != nil {
@@ -111,6 +116,40 @@ func (b *builder) gather() (err error) {
 	return nil
 }
 
+// gatherVeiled mounts the file system that is served from outside, and copies each of its folders.
+func (b *builder) gatherVeiled(server *Conn) error {
+	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0) // it must be opened in the namespace that mounts it
+	if err != nil {
+		return err
+	}
+	defer unix.Close(device)
+	served, err := newMount("fuse", harmless, "fd", strconv.Itoa(device), "rootmode", "40000",
+		"user_id", strconv.Itoa(os.Getuid()), "group_id", strconv.Itoa(os.Getgid()))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(served)
+	// Only what is attached can be copied, and the devices are already taken.
+	if err := errors.Join(Send(server, Event{}, device), attach(served, "/dev")); err != nil {
+		return err
+	}
+	index := 0
+	for i, m := range b.launch.Mounts {
+		if m.Kind == Veiled && err == nil {
+			b.sources[i], err = clone(served, strconv.Itoa(index), grantAttributes(m.Writable))
+			index++
+		}
+	}
+	return errors.Join(err, unix.Unmount("/dev", unix.MNT_DETACH))
+}
+
+func grantAttributes(isWritable bool) uint64 {
+	if isWritable {
+		return harmless
+	}
+	return harmless | unix.MOUNT_ATTR_RDONLY
+}
+
 // cloneGrant follows no link: the plan resolved them all, so one that is there now was put there since.
 func cloneGrant(source string, isWritable bool) (int, error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
@@ -118,10 +157,7 @@ func cloneGrant(source string, isWritable bool) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(fd)
-	if isWritable {
-		return clone(fd, "", harmless)
-	}
-	return clone(fd, "", harmless|unix.MOUNT_ATTR_RDONLY)
+	return clone(fd, "", grantAttributes(isWritable))
 }
 
 func clone(at int, path string, attributes uint64) (int, error) {
