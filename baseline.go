@@ -166,7 +166,7 @@ func AcceptBaselines(ctx context.Context, source Source, addresses []schema.Addr
 		snapshot, err := audit.Record(ctx, c.Site.Observer, c.Object.ID, &spec)
 		if err == nil {
 			secrets := map[string][]byte{}
-			for _, secret := range r.Spec.Sandbox.Secrets {
+			for _, secret := range r.Spec.Sandbox.Sensitive() {
 				if value, err := secret.Value(config.Anchors); err == nil {
 					secrets[secret.Name] = value
 				}

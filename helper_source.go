@@ -3,6 +3,7 @@ package sandform
 import (
 	"embed"
 
+	"github.com/sandform/sandform/sandbox/docker"
 	"github.com/sandform/sandform/sandbox/helper"
 )
 
@@ -11,6 +12,9 @@ import (
 //
 //go:embed audit/procfs/*.go audit/scan/*.go sandbox/helper/archive/*.go sandbox/helper/program/*.go
 //go:embed sandbox/helper/guard/*.go sandbox/helper/relay/*.go sandbox/helper/wire/*.go
+//go:embed go.mod go.sum internal/netrule/*.go sandbox/egress/*.go sandbox/egress/program/*.go sandbox/egress/trap/*.go
 var helperSource embed.FS
 
-func helperProgram() *helper.Program { return helper.New(helperSource) }
+func helperPrograms() docker.Programs {
+	return docker.Programs{Helper: helper.New(helperSource), Egress: helper.NewEgress(helperSource)}
+}

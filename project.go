@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
@@ -153,6 +154,11 @@ func (s *Sandbox) Exec(ctx context.Context, command sandbox.Command) (int, error
 // Logs writes what the sandbox has printed.
 func (s *Sandbox) Logs(ctx context.Context, request sandbox.LogRequest) error {
 	return s.access.Logs(ctx, s.id, request)
+}
+
+// NetworkLog returns the connections that its gateway has allowed and refused, with repeats folded.
+func (s *Sandbox) NetworkLog(ctx context.Context) ([]egress.Entry, error) {
+	return s.access.NetworkLog(ctx, s.id)
 }
 
 // CopyIn copies a file or a folder into the sandbox, as its user.

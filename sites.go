@@ -24,7 +24,7 @@ func Runtimes() []string { return []string{schema.RuntimeDocker, schema.RuntimeP
 // connect reaches one project's objects at a site.
 func connect(ctx context.Context, site, project string) (sandbox.Runtime, error) {
 	engine := func() (sandbox.Runtime, error) {
-		engine, err := docker.Connect(ctx, project, helperProgram())
+		engine, err := docker.Connect(ctx, project, helperPrograms())
 		if err != nil {
 			return nil, err
 		}

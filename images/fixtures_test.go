@@ -81,7 +81,7 @@ func newCheckout(t *testing.T) *checkout {
 func onEngine(t *testing.T) *checkout {
 	enginetest.Require(t)
 	c := newCheckout(t)
-	c.engine = must(docker.Connect(t.Context(), c.project, nil))
+	c.engine = must(docker.Connect(t.Context(), c.project, docker.Programs{}))
 	t.Cleanup(func() {
 		check(t, errors.Join(images.Collect(context.Background(), c.engine, c.project, nil), c.engine.Close()))
 	})

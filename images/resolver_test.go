@@ -43,7 +43,7 @@ func BenchmarkResolve(b *testing.B) {
 	for i := range 1000 {
 		check(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), make([]byte, 10<<10), 0o600))
 	}
-	engine := must(docker.Connect(b.Context(), project, nil))
+	engine := must(docker.Connect(b.Context(), project, docker.Programs{}))
 	defer engine.Close()
 	defer func() { check(b, images.Collect(b.Context(), engine, project, nil)) }()
 	run := &images.Resolver{Project: project, Anchors: schema.AnchorsAt(dir), Store: engine, Pins: must(images.LoadPins(dir))}

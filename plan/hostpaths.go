@@ -42,7 +42,7 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 		if profile, own := s.Privileges.SeccompProfile(); own {
 			note(&paths.Rules, profile)
 		}
-		for _, secret := range s.Secrets {
+		for _, secret := range s.Sensitive() {
 			note(&paths.Rules, secret.FromFile)
 		}
 		note(&paths.Sources, s.Filesystem.Read...)
@@ -128,6 +128,11 @@ func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
 		layout.CheckWritable()
 	} else if !overrides && !slices.Contains(c.Unknown, "user") {
 		layout.CheckWritableBy(uid, gid)
+	}
+	for _, credential := range s.Credentials {
+		if credential.FromFile != "" && layout.Shows(p.Config.Anchors, credential.FromFile) {
+			p.refuse(c, "credential", credential.String(), "The sandbox could read %s, which is in a path that it is granted. Move the file, or hide it.", credential.FromFile)
+		}
 	}
 	for _, problem := range layout.Problems {
 		p.refuse(c, problem.Field, problem.Item, "%s", problem.Reason)

@@ -132,7 +132,7 @@ func (p *planner) noteUnchecked() {
 	}
 	for _, c := range p.Changes {
 		if c.Resource != nil && c.Resource.Spec.Sandbox != nil {
-			for _, secret := range c.Resource.Spec.Sandbox.Secrets {
+			for _, secret := range c.Resource.Spec.Sandbox.Sensitive() {
 				_, _ = p.secretValue(c, secret) // for its note
 			}
 		}

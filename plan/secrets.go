@@ -19,18 +19,20 @@ type secretValue struct {
 func (p *planner) readSecrets(c *Change) {
 	s := c.Desired.Sandbox
 	c.Request.Passed = passed(s)
-	if len(s.Secrets) == 0 {
+	sensitive := s.Sensitive()
+	if len(sensitive) == 0 {
 		return
 	}
-	s.Secrets, c.Request.Secrets, c.unread = slices.Clone(s.Secrets), map[string][]byte{}, map[string]error{}
-	for i, secret := range s.Secrets {
+	defer s.SetVersions(sensitive)
+	c.Request.Secrets, c.unread = map[string][]byte{}, map[string]error{}
+	for i, secret := range sensitive {
 		value, err := p.secretValue(c, secret)
 		if err != nil {
 			c.unread[secret.Name] = err
 			if c.Object != nil {
-				applied := c.Object.Spec.Sandbox.Secrets
+				applied := c.Object.Spec.Sandbox.Sensitive()
 				if at := slices.IndexFunc(applied, func(other schema.Secret) bool { return other.String() == secret.String() }); at >= 0 {
-					s.Secrets[i].Version = applied[at].Version
+					sensitive[i].Version = applied[at].Version
 				}
 			}
 			continue
@@ -41,26 +43,34 @@ func (p *planner) readSecrets(c *Change) {
 			known = secretValue{value, schema.SecretVersion(p.Config.Project.Name, secret.Name, value)}
 			p.secrets[identity] = known
 		}
-		s.Secrets[i].Version, c.Request.Secrets[secret.Name] = known.version, known.value
+		sensitive[i].Version, c.Request.Secrets[secret.Name] = known.version, known.value
 	}
 }
 
 func (p *planner) secretValue(c *Change, secret schema.Secret) ([]byte, error) {
 	value, err := secret.Value(p.Config.Anchors)
 	if err != nil {
-		p.Unchecked = append(p.Unchecked, fmt.Sprintf("the secret %s of %s: %s", secret.Name, c.Address.Block(), err))
+		p.Unchecked = append(p.Unchecked, fmt.Sprintf("the %s %s of %s: %s", blockOf(secret), secret.Name, c.Address.Block(), err))
 	}
 	return value, err
 }
 
-// passed returns the variables that pass_env takes from this process.
+func blockOf(secret schema.Secret) string {
+	if secret.As == schema.AsCredential {
+		return "credential"
+	}
+	return "secret"
+}
+
+// passed returns the variables that pass_env takes from this process. No pattern takes a credential's.
 func passed(s *schema.Sandbox) []string {
 	if len(s.PassEnv) == 0 {
 		return nil
 	}
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return !slices.ContainsFunc(s.PassEnv, func(pattern string) bool {
+		withheld := slices.ContainsFunc(s.Credentials, func(c schema.Credential) bool { return name == c.FromEnv || name == c.Name })
+		return withheld || !slices.ContainsFunc(s.PassEnv, func(pattern string) bool {
 			matches, _ := path.Match(pattern, name) // the schema allows only * and ?
 			return matches
 		})
@@ -74,13 +84,16 @@ func (p *Plan) RequireSecrets() error {
 		if !c.Action.Makes() || len(c.unread) == 0 {
 			continue
 		}
-		for _, secret := range c.Desired.Sandbox.Secrets {
+		s := c.Desired.Sandbox
+		for i, secret := range s.Sensitive() {
 			if err := c.unread[secret.Name]; err != nil {
 				at := c.Resource.Where("secret", secret.String())
-				if secret.FromEnv == "" && secret.FromFile == "" {
+				if i >= len(s.Secrets) {
+					at = c.Resource.Where("credential", s.Credentials[i-len(s.Secrets)].String())
+				} else if secret.FromEnv == "" && secret.FromFile == "" {
 					at = c.Resource.Where("env", "")
 				}
-				report.Fail(at, "No value for the secret "+secret.Name,
+				report.Fail(at, "No value for the "+blockOf(secret)+" "+secret.Name,
 					"%s Apply needs it to create %s.", schema.Sentence(err), c.Address)
 			}
 		}

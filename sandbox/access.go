@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/sandform/sandform/sandbox/egress"
 )
 
 // Access lets a user into a sandbox, which is named by its object's ID.
@@ -16,6 +18,8 @@ type Access interface {
 	Exec(ctx context.Context, id string, command Command) (int, error)
 	// Logs writes what the sandbox has printed.
 	Logs(ctx context.Context, id string, request LogRequest) error
+	// NetworkLog returns what the sandbox has tried to reach, if it has a way out.
+	NetworkLog(ctx context.Context, id string) ([]egress.Entry, error)
 	// CopyIn and CopyOut copy a file or a folder as cp -R does: into the
 	// destination if that is a folder, else under its name. CopyOut writes
 	// nothing outside the destination, whatever the sandbox sends.
@@ -37,6 +41,8 @@ type Command struct {
 	Stdout, Stderr io.Writer
 	Terminal       *Terminal        // nil for pipes
 	Signals        <-chan os.Signal // passed on to the command
+	// Tried, if set, is given the network log at the end of a Run.
+	Tried func([]egress.Entry)
 }
 
 // Terminal asks for a pseudo-terminal.

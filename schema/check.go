@@ -83,6 +83,18 @@ func (s *Sandbox) check(block *review) {
 		named[secret.Name] = true
 	}
 
+	for _, credential := range s.Credentials {
+		if _, inEnv := s.Env[credential.Name]; named[credential.Name] || inEnv {
+			block.complainOf("credential", credential, "%s is set twice, in env or in secret or credential blocks. Remove one.", credential.Name)
+		}
+		for _, secret := range s.Secrets {
+			if secret.FromEnv == credential.FromEnv && secret.FromFile == credential.FromFile {
+				block.complainOf("credential", credential, "The secret %s gives the sandbox the same value. Remove one.", secret.Name)
+			}
+		}
+		named[credential.Name] = true
+	}
+
 	mounted := map[MountPoint]bool{}
 	for _, mount := range s.Mounts {
 		if mounted[mount.Target] {
@@ -105,10 +117,14 @@ func checkEnvAndLabels(env, labels map[string]string, block *review) {
 	}
 }
 
-func (s *Secret) check(block *review) {
-	if (s.FromEnv == "") == (s.FromFile == "") {
+func checkSource(fromEnv string, fromFile HostPath, block *review) {
+	if (fromEnv == "") == (fromFile == "") {
 		block.complain("", "Set exactly one of from_env and from_file.")
 	}
+}
+
+func (s *Secret) check(block *review) {
+	checkSource(s.FromEnv, s.FromFile, block)
 	if !madeOf(s.Name, "_-.") || s.Name[0] == '.' || len(s.Name) > 255 {
 		block.complain("", "%q must be letters, digits, _, - and dots, and cannot start with a dot.", s.Name)
 	}
@@ -138,16 +154,6 @@ func (m *Mount) check(block *review) {
 		block.complain("writable", "A read-only tmpfs would stay empty for ever. Remove this line.")
 	}
 	m.Writable = m.Writable || m.Tmpfs > 0
-}
-
-func (c *Connectivity) check(block *review) {
-	for i, port := range c.Publish {
-		for _, earlier := range c.Publish[:i] {
-			if port != earlier && port.Collides(earlier) {
-				block.complain("publish", "%s and %s need the same port of the host. Change one.", earlier, port)
-			}
-		}
-	}
 }
 
 func (l *Limits) check(block *review) {

@@ -131,7 +131,7 @@ func (b scopedBlock) decodeInto(target reflect.Value, f *field, prefix string, a
 	if label := labelOf(f.blockType()); label != nil && len(b.Labels) == 1 {
 		nested.Elem().Field(label.index).SetString(b.Labels[0])
 	} else if (label != nil || len(b.Labels) > 0) && !b.scope.dry {
-		b.scope.Fail(&b.DefRange, "Wrong labels", "A dynamic secret block needs labels = [NAME], and other blocks take none.")
+		b.scope.Fail(&b.DefRange, "Wrong labels", "A dynamic secret or credential block needs labels = [NAME], and other blocks take none.")
 		return false
 	}
 	path := prefix + f.name

@@ -21,6 +21,7 @@ type Run struct {
 	Command     []string // replaces the entrypoint and the command
 	Dir         string   // absolute; where relative grants start
 	Read, Write []string
+	Allow       []string
 	Env         []string // NAME=VALUE, or a name or pattern to pass on
 	Image       string
 	Set         []string // ATTRIBUTE=VALUE
@@ -81,6 +82,9 @@ func (l *loader) adjust(r *Resource) bool {
 	}
 	s.Filesystem.Read = SortSet(append(reads, run.fromDir(run.Read, s.Filesystem.Read)...))
 	s.Filesystem.Write = SortSet(append(writes, run.fromDir(run.Write, s.Filesystem.Write)...))
+	for _, rule := range run.Allow {
+		give("-allow", "network.allow", cty.StringVal(rule))
+	}
 	if run.Image != "" {
 		give("-image", "image", cty.StringVal(run.Image))
 	}

@@ -29,14 +29,15 @@ type Sandbox struct {
 	OCIRuntime  string            `json:"oci_runtime,omitempty" doc:"One of the engine's OCI runtimes, such as runsc. Default: the engine's."`
 	OnDemand    bool              `json:"on_demand,omitempty" sf:"neutral" doc:"Plan checks it, and only run starts it."`
 
-	Secrets    []Secret     `json:"secret,omitempty" sf:"set,grant" doc:"A value that stays out of records, plans and docker inspect."`
-	Filesystem Filesystem   `json:"filesystem,omitzero" doc:"Host paths, seen at the same absolute path."`
-	Mounts     []Mount      `json:"mount,omitempty" sf:"set,grant" doc:"A volume, a host path or a tmpfs at a path of your choice."`
-	Network    Connectivity `json:"network,omitzero" doc:"Without it there is only loopback."`
-	Limits     Limits       `json:"limits,omitzero" doc:"Resource bounds."`
-	Privileges Privileges   `json:"privileges,omitzero" doc:"Power over the kernel."`
-	Health     *Health      `json:"health,omitempty" sf:"neutral" doc:"A check that gates apply and depends_on. Default: the image's."`
-	Audit      *Audit       `json:"audit,omitempty" sf:"recorded,guard" doc:"Gives the sandbox a baseline."`
+	Secrets     []Secret     `json:"secret,omitempty" sf:"set,grant" doc:"A value that stays out of records, plans and docker inspect."`
+	Credentials []Credential `json:"credential,omitempty" sf:"set,grant" doc:"A value that its gateway puts into requests, and that it never sees."`
+	Filesystem  Filesystem   `json:"filesystem,omitzero" doc:"Host paths, seen at the same absolute path."`
+	Mounts      []Mount      `json:"mount,omitempty" sf:"set,grant" doc:"A volume, a host path or a tmpfs at a path of your choice."`
+	Network     Connectivity `json:"network,omitzero" doc:"Without it there is only loopback."`
+	Limits      Limits       `json:"limits,omitzero" doc:"Resource bounds."`
+	Privileges  Privileges   `json:"privileges,omitzero" doc:"Power over the kernel."`
+	Health      *Health      `json:"health,omitempty" sf:"neutral" doc:"A check that gates apply and depends_on. Default: the image's."`
+	Audit       *Audit       `json:"audit,omitempty" sf:"recorded,guard" doc:"Gives the sandbox a baseline."`
 
 	Unmanaged map[string]string `json:"unmanaged,omitempty" sf:"computed,grant" doc:"Runtime settings that differ from what Sandform sets."`
 }
@@ -140,12 +141,6 @@ func accessWord(writable bool) string {
 		return "writable"
 	}
 	return "read-only"
-}
-
-// Connectivity is a sandbox's network block.
-type Connectivity struct {
-	Join    []string `json:"join,omitempty" sf:"ref=network,set,inplace,grant" doc:"Networks whose members it reaches by block name."`
-	Publish []Port   `json:"publish,omitempty" sf:"set,grant" doc:"[ADDRESS:]HOST_PORT:PORT[/udp], inbound only. The default address is 127.0.0.1."`
 }
 
 // Limits bounds what a sandbox may use. There is no unlimited.

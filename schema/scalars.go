@@ -292,6 +292,8 @@ type Delivery string
 const (
 	AsEnv  Delivery = "env"
 	AsFile Delivery = "file"
+	// AsCredential is no delivery at all, and cannot be written.
+	AsCredential Delivery = "credential"
 )
 
 func (d *Delivery) parse(text string) error { return oneOf(d, text, AsEnv, AsFile) }

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"os"
+	"unicode"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
@@ -57,9 +58,21 @@ func (s Secret) Value(anchors Anchors) (value []byte, err error) {
 	default:
 		return nil, fmt.Errorf("the sensitive variable behind %s has no value", s.Name)
 	}
+	if s.As == AsCredential {
+		return headerValue(s.Name, value)
+	}
 	const longestVariable = 128 << 10 // the kernel's MAX_ARG_STRLEN
 	if s.As == AsEnv && (bytes.IndexByte(value, 0) >= 0 || len(s.Name)+len(value)+2 > longestVariable) {
 		return nil, fmt.Errorf(`%s is binary or over 128 KiB, so it needs as = "file"`, s.Name)
+	}
+	return value, nil
+}
+
+func headerValue(name string, value []byte) ([]byte, error) {
+	const longest = 16 << 10
+	value = bytes.TrimSpace(value) // a header would lose it anyway
+	if len(value) == 0 || len(value) > longest || bytes.ContainsFunc(value, unicode.IsControl) {
+		return nil, fmt.Errorf("%s goes into a header, so it must be one line of at most 16 KiB", name)
 	}
 	return value, nil
 }

@@ -98,7 +98,8 @@ func ports(proc *os.Root) []Finding {
 	for _, socket := range listeners {
 		address, number := socket.Address.Addr(), socket.Address.Port()
 		gatewayFlow := socket.Protocol == "udp" && address == netip.AddrFrom4(wire.GatewayAddress()) && number >= firstEphemeralPort
-		if address != embeddedDNS && !gatewayFlow {
+		wayOut := socket.Protocol == "tcp" && (address.String() == wire.Source4 || address.String() == wire.Source6)
+		if address != embeddedDNS && !gatewayFlow && !wayOut {
 			found = append(found, Finding{Port: &Port{socket.Protocol, address.String(), number, socket.Inode}})
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sandform/sandform/internal/enginetest"
+	"github.com/sandform/sandform/internal/mockhost"
 )
 
 type scriptCommand = func(ts *testscript.TestScript, negated bool, args []string)
@@ -68,6 +69,20 @@ func scriptCommands(t *testing.T) map[string]scriptCommand {
 			server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 			ts.Defer(server.Close)
 			ts.Setenv(args[0], server.Listener.Addr().String())
+		},
+		// world starts package mockhost's servers, and puts their ports in variables. It writes ca.pem, and notes requests in heard.
+		"world": func(ts *testscript.TestScript, _ []string) {
+			heard, err := os.OpenFile(ts.MkAbs("heard"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+			ts.Check(err)
+			world := mockhost.Start(heard, ts.MkAbs("."))
+			ts.Defer(func() { world.Close(); heard.Close() })
+			ports := map[string]string{}
+			for name, port := range world.Ports {
+				ports[strings.ToLower(name)] = strconv.Itoa(port)
+				ts.Setenv(name, strconv.Itoa(port))
+			}
+			text, _ := json.Marshal(map[string]map[string]map[string]string{"locals": {"port": ports}})
+			ts.Check(errors.Join(os.WriteFile(ts.MkAbs("ports.sf.json"), text, 0o644), os.WriteFile(ts.MkAbs("ca.pem"), world.Authority, 0o644)))
 		},
 		// socket PATH listens on a Unix socket.
 		"socket": func(ts *testscript.TestScript, args []string) {

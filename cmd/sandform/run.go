@@ -14,6 +14,7 @@ import (
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/plan/render"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
 )
@@ -32,7 +33,6 @@ func (a *app) shellCommand() *cobra.Command {
 func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Command {
 	var (
 		rules   schema.Run
-		allow   []string
 		timeout time.Duration
 	)
 	flags := command.Flags()
@@ -42,8 +42,7 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 	flags.StringVar(&rules.Image, "image", "", "run in `IMAGE`")
 	flags.StringArrayVar(&rules.Set, "set", nil, "set an attribute, as `ATTRIBUTE=VALUE`; a list is added to")
 	flags.DurationVar(&timeout, "timeout", 0, "end the command after this long, and exit with 124")
-	flags.StringArrayVar(&allow, "allow", nil, "")
-	_ = flags.MarkHidden("allow") // it is defined just above
+	flags.StringArrayVar(&rules.Allow, "allow", nil, "let it reach `HOST:PORT`")
 	command.Annotations, command.ValidArgsFunction = map[string]string{passesExitCode: "yes"}, a.completeSandboxes
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
@@ -52,8 +51,6 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 			names, rules.Command = args[:dash], args[dash:]
 		}
 		switch {
-		case len(allow) > 0:
-			return errors.New("this version of Sandform cannot give a sandbox a way out, so it has no -allow")
 		case len(names) > 1 || fixed != nil && len(rules.Command) > 0:
 			return errors.New("write sandform " + command.Use)
 		case slices.Contains(rules.Read, "") || slices.Contains(rules.Write, ""): // as from a variable that is not set
@@ -70,16 +67,19 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 		rules.Dir = hostfs.Real(rules.Dir)
 		_, unconfigured := a.source.Find()
 		var attached attachment
+		var tried []egress.Entry
 		code, err := sandform.Run(command.Context(), a.source, sandform.RunOptions{
 			Rules: rules, Progress: newProgress(os.Stderr, a.colour(os.Stderr)).show, Show: a.showRefusal,
 			Attach: func(run *sandbox.Command) func() {
 				run.Stdin, run.Stdout, run.Stderr, run.Timeout = os.Stdin, os.Stdout, os.Stderr, timeout
+				run.Tried = func(entries []egress.Entry) { tried = entries }
 				if attached.relaySignals(run, userSignals...); onTerminal() {
 					attached.relayTerminal(run, true)
 				}
 				return attached.detach
 			},
 		})
+		printRefusals(tried)
 		a.warnOfPlanting(unconfigured, rules)
 		return attached.passOn(code, err)
 	}

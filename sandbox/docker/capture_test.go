@@ -35,7 +35,7 @@ func (b box) fromInside() *Engine { return &Engine{client: b.engine.client, host
 func boxImage(t testing.TB, files ...string) boxOption {
 	t.Helper()
 	base := enginetest.Require(t)
-	engine, err := Connect(t.Context(), enginetest.Project(t), checkoutHelper())
+	engine, err := Connect(t.Context(), enginetest.Project(t), Programs{Helper: checkoutHelper()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -172,7 +172,7 @@ func TestCaptureIsTheSameFromOutsideAndOverTCP(t *testing.T) {
 		}
 	}
 	t.Setenv("DOCKER_HOST", enginetest.Remote(t))
-	remote, err := Connect(t.Context(), "remote", checkoutHelper())
+	remote, err := Connect(t.Context(), "remote", Programs{Helper: checkoutHelper()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,10 +45,10 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 			return err
 		}
 	}
-	if err := e.rejoin(ctx, object, want.Network.Join); err != nil || hold {
+	if err := errors.Join(e.setRules(ctx, object, want.Network), e.rejoin(ctx, object, want.Network.Join)); err != nil {
 		return err
 	}
-	if err := e.mendCompanions(ctx, object); err != nil {
+	if err := e.mendCompanions(ctx, object); err != nil || hold {
 		return err
 	}
 	if restart || !object.Running && want.Restart != schema.RestartNo && want.Restart != schema.RestartOnFailure {
@@ -121,7 +121,7 @@ func (e *Engine) Restore(ctx context.Context, object *sandbox.Object) error {
 		return err
 	}
 	if _, err = e.install(ctx); err == nil { // the new sandbox may have had another user, and been given the volumes
-		err = e.fillVolumes(ctx, sandbox.Request{Spec: object.Spec}, origin{})
+		err = e.fillVolumes(ctx, sandbox.Request{Spec: object.Spec}, origin{}, nil)
 	}
 	err = errors.Join(err, e.openCompanions(ctx, object))
 	if object.Running || object.Aside && object.State != sandbox.StateDone {

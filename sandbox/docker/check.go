@@ -159,8 +159,8 @@ func (e *Engine) Diagnose(ctx context.Context) []sandbox.Diagnosis {
 	if !e.SharesHost() {
 		paths = "refused, as the engine is not on this machine"
 	}
-	helper := sandbox.Diagnosis{Subject: "helper", Finding: "version " + e.helper.Version(), OK: true}
-	if _, err := e.helper.Binary(ctx, version.Arch); err != nil {
+	helper := sandbox.Diagnosis{Subject: "helper", Finding: "version " + e.programs.Helper.Version(), OK: true}
+	if _, err := e.programs.Helper.Binary(ctx, version.Arch); err != nil {
 		helper.Finding, helper.OK = err.Error(), false
 	}
 	found = append(found, helper, sandbox.Diagnosis{Subject: "host paths", Finding: paths, OK: true})

@@ -17,7 +17,7 @@ import (
 // A companion is a container beside a sandbox that does for it what it has no right to do. The two meet
 // at a socket in the link volume. A companion keeps nothing in itself, and is made anew when in doubt.
 
-var companionRoles = []role{roleGateway, roleWarden}
+var companionRoles = []role{roleGateway, roleWarden, roleEgress}
 
 // companions lists those of the sandbox.
 func (o origin) companions() (roles []role) {
@@ -26,6 +26,9 @@ func (o origin) companions() (roles []role) {
 	}
 	if len(o.hiddenFiles()) > 0 {
 		roles = append(roles, roleWarden)
+	}
+	if o.WayOut.Volume != "" {
+		roles = append(roles, roleEgress)
 	}
 	return roles
 }
@@ -63,6 +66,8 @@ func (e *Engine) companionSettings(address schema.Address, r role, o origin) set
 	switch r {
 	case roleGateway:
 		e.asGateway(c, o.Publish)
+	case roleEgress:
+		e.asEgress(c, address, o.WayOut)
 	case roleWarden: // fanotify needs these capabilities, so the warden has no network and no files
 		c.Entrypoint, c.NetworkDisabled, c.Host.CapAdd = wire.WardenArgs(), true, []string{"CAP_DAC_READ_SEARCH", "CAP_SYS_ADMIN"}
 	}
@@ -73,14 +78,17 @@ func (e *Engine) companionSettings(address schema.Address, r role, o origin) set
 const companionStatus = "its "
 
 // addCompanions folds the state of a sandbox's companions into its status. find returns nil for one that is gone.
-func (e *Engine) addCompanions(object *sandbox.Object, find func(role) *container.InspectResponse) {
+func (e *Engine) addCompanions(ctx context.Context, object *sandbox.Object, find func(role) *container.InspectResponse) error {
 	s, o := object.Spec.Sandbox, e.originOfObject(object)
+	found := map[role]*container.InspectResponse{}
 	for _, r := range o.companions() {
-		if fault := e.companionFault(object.Address, r, o, find(r)); fault != "" && s.Status == schema.StatusOK {
-			s.Status = companionStatus + string(r) + " " + fault
+		found[r] = find(r)
+		if fault := e.companionFault(object.Address, r, o, found[r]); fault != "" && s.Status == schema.StatusOK {
+			s.Status = companionStatus + strings.Replace(string(r), string(roleEgress), "egress gateway", 1) + " " + fault
 			object.State += ", but " + s.Status
 		}
 	}
+	return e.addWayOut(ctx, object, found[roleEgress])
 }
 
 func (e *Engine) companionFault(address schema.Address, r role, o origin, found *container.InspectResponse) string {
@@ -143,11 +151,13 @@ func (e *Engine) openCompanion(ctx context.Context, address schema.Address, r ro
 	if err = errors.Join(err, e.closeCompanion(ctx, address, r)); err == nil && r == roleGateway {
 		err = e.makeRoomForGateway(ctx, o.Publish)
 	}
+	c := e.companionSettings(address, r, o)
+	if c.Image = e.helperImage(); err == nil && r == roleEgress {
+		c.Image, err = e.egressImage(), e.installEgress(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	c := e.companionSettings(address, r, o)
-	c.Image = e.helperImage()
 	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, nil, nil, e.supportName(address, r, ""))
 	if err != nil {
 		return err

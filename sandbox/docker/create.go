@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,7 +48,14 @@ func nameTaken(engineType, name string) string {
 
 func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, object *sandbox.Object) error {
 	s := request.Spec.Sandbox
-	o, err := e.originOf(ctx, request)
+	var setup *saltedSetup
+	if s.HasWayOut() {
+		made, err := request.NewGatewaySetup()
+		if setup = &(saltedSetup{made, rand.Text()}); err != nil {
+			return err
+		}
+	}
+	o, err := e.originOf(ctx, request, setup)
 	if err != nil {
 		return err
 	}
@@ -72,7 +80,7 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 		err = errors.Join(err, e.connect(ctx, object, join))
 	}
 	if err == nil {
-		err = e.fillVolumes(ctx, request, o)
+		err = e.fillVolumes(ctx, request, o, setup)
 	}
 	if err == nil {
 		err = e.openCompanions(ctx, object)
@@ -92,10 +100,10 @@ func (e *Engine) connect(ctx context.Context, object *sandbox.Object, join strin
 	return e.client.NetworkConnect(ctx, name, object.ID, &network.EndpointSettings{Aliases: aliases(object.Address)})
 }
 
-func (e *Engine) originOf(ctx context.Context, request sandbox.Request) (o origin, err error) {
+func (e *Engine) originOf(ctx context.Context, request sandbox.Request, setup *saltedSetup) (o origin, err error) {
 	s := request.Spec.Sandbox
 	o = origin{
-		Version: originVersion, Image: s.Image, ImageDigest: s.ImageDigest, PassEnv: s.PassEnv, Secrets: s.Secrets,
+		Version: originVersion, Image: s.Image, ImageDigest: s.ImageDigest, PassEnv: s.PassEnv, Secrets: s.Secrets, Credentials: s.Credentials,
 		Filesystem: s.Filesystem, Mounts: s.Mounts, Publish: s.Network.Publish, Supersedes: request.Supersedes,
 	}
 	if profile, own := s.Privileges.SeccompProfile(); own {
@@ -104,7 +112,10 @@ func (e *Engine) originOf(ctx context.Context, request sandbox.Request) (o origi
 	if len(s.Filesystem.Binds) > 0 {
 		o.Anchors = request.Anchors
 	}
-	if len(s.Secrets)+len(request.Passed) > 0 {
+	if setup != nil {
+		o.WayOut = wayOut{Volume: e.supportName(request.Address, roleRules, nonce()), Setup: digestOf(setup.file())}
+	}
+	if len(s.Secrets)+len(request.Passed) > 0 || setup != nil && len(setup.Roots) > 0 {
 		o.SecretsVolume = e.supportName(request.Address, roleSecrets, nonce())
 	}
 	if s.OCIRuntime == "" {
@@ -118,9 +129,9 @@ func (e *Engine) originOf(ctx context.Context, request sandbox.Request) (o origi
 	return o, err
 }
 
-// fillVolumes writes a sandbox's secrets and gives it the volumes that it may write.
+// fillVolumes writes a sandbox's secrets and its gateway's state, and gives it the volumes that it may write.
 // It comes after the container's creation, which gives an empty volume the image's owner.
-func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o origin) error {
+func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o origin, setup *saltedSetup) error {
 	s := request.Spec.Sandbox
 	var mounts []mount.Mount
 	attach := func(name string) string {
@@ -130,7 +141,11 @@ func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o ori
 	}
 	var files []archived
 	if o.SecretsVolume != "" {
-		files = secretFiles(attach(o.SecretsVolume), request)
+		files = secretFiles(attach(o.SecretsVolume), request, setup)
+	}
+	if setup != nil { // no container has made this volume yet
+		files = append(files, egressFiles(attach(o.WayOut.Volume), s.Network, setup.file())...)
+		mounts[len(mounts)-1].VolumeOptions.Labels = e.labels(request.Address, roleRules)
 	}
 	var owned []string
 	for _, m := range s.Mounts {
@@ -163,7 +178,7 @@ func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o ori
 	})
 }
 
-func secretFiles(dir string, request sandbox.Request) []archived {
+func secretFiles(dir string, request sandbox.Request, setup *saltedSetup) []archived {
 	s := request.Spec.Sandbox
 	uid, gid, _ := s.User.IDs()
 	var files []archived
@@ -179,6 +194,16 @@ func secretFiles(dir string, request sandbox.Request) []archived {
 			write(secret.Name, value)
 		} else {
 			environment.WriteString(secret.Name + "=" + string(value) + "\x00")
+		}
+	}
+	if setup != nil {
+		const trustFile = ".trusted.pem"
+		env, trusted := setup.Inside(path.Join(schema.SecretsDir, trustFile))
+		for _, entry := range env {
+			environment.WriteString(entry + "\x00")
+		}
+		if trusted != nil {
+			files = append(files, archived{name: path.Join(dir, trustFile), mode: 0o444, data: trusted})
 		}
 	}
 	if environment.Len() > 0 {

@@ -27,19 +27,26 @@ type HelperProgram interface {
 	Binary(ctx context.Context, arch string) ([]byte, error)
 }
 
+// Programs are the helper's two parts.
+type Programs struct {
+	Helper HelperProgram // in every sandbox
+	Egress HelperProgram // only in a way out
+}
+
 // Engine is one project's view of one Docker engine.
 type Engine struct {
-	client  *client.Client
-	host    string
-	project string
-	owner   string // of the volumes and networks: the project, unless this is a run's
-	helper  HelperProgram
+	client   *client.Client
+	host     string
+	project  string
+	owner    string // of the volumes and networks: the project, unless this is a run's
+	programs Programs
 
 	info    func() (system.Info, error)
 	version func() (types.Version, error)
 
 	installing sync.Mutex
 	installed  *installation
+	hasEgress  bool // its image is known to be there
 	publishing sync.Mutex
 	// firstNetworks maps an observed container's ID to the network that it was created with, or to "".
 	firstNetworks sync.Map
@@ -47,7 +54,7 @@ type Engine struct {
 }
 
 // Connect reaches the engine that DOCKER_HOST or the current Docker context names.
-func Connect(ctx context.Context, project string, helper HelperProgram) (*Engine, error) {
+func Connect(ctx context.Context, project string, programs Programs) (*Engine, error) {
 	host, options, err := endpoint()
 	if err != nil {
 		return nil, err
@@ -75,7 +82,7 @@ func Connect(ctx context.Context, project string, helper HelperProgram) (*Engine
 
 	lasting := context.WithoutCancel(ctx)
 	return &Engine{
-		client: api, host: host, project: project, owner: project, helper: helper,
+		client: api, host: host, project: project, owner: project, programs: programs,
 		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
 		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
 	}, nil

@@ -40,7 +40,7 @@ type boxOption func(*container.Config, *container.HostConfig)
 func startBox(t testing.TB, script string, options ...boxOption) box {
 	t.Helper()
 	image := enginetest.Require(t)
-	engine, err := Connect(t.Context(), enginetest.Project(t), checkoutHelper())
+	engine, err := Connect(t.Context(), enginetest.Project(t), Programs{Helper: checkoutHelper()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,8 +25,11 @@ type installation struct {
 	Path string `json:"path"`
 }
 
-// hostsFile is beside the helper, as the engine writes none for a container with no network.
-const hostsFile = "hosts"
+// These are beside the helper, as the engine writes neither for a container with no network.
+const (
+	hostsFile    = "hosts"
+	resolverFile = "resolv.conf"
+)
 
 // helperRepository holds the project's images of the helper, which companions and seeds are made from.
 func (e *Engine) helperRepository() string {
@@ -34,7 +37,24 @@ func (e *Engine) helperRepository() string {
 	return fmt.Sprintf("sandform.local/helper-%x", sum[:8])
 }
 
-func (e *Engine) helperImage() string { return e.helperRepository() + ":" + e.helper.Version() }
+func (e *Engine) helperImage() string {
+	return e.helperRepository() + ":" + e.programs.Helper.Version()
+}
+func (e *Engine) egressImage() string {
+	return e.helperRepository() + ":egress-" + e.programs.Egress.Version()
+}
+
+// installEgress puts the image of a way out on the engine, unless it is there.
+func (e *Engine) installEgress(ctx context.Context) error {
+	e.installing.Lock()
+	defer e.installing.Unlock()
+	if e.hasEgress {
+		return nil
+	}
+	err := e.importProgram(ctx, e.egressImage(), e.programs.Egress)
+	e.hasEgress = err == nil
+	return err
+}
 
 // install puts the helper on the engine, as an image and in a volume, unless it is there.
 func (e *Engine) install(ctx context.Context) (installation, error) {
@@ -43,15 +63,11 @@ func (e *Engine) install(ctx context.Context) (installation, error) {
 	if e.installed != nil {
 		return *e.installed, nil
 	}
-	_, err := e.client.ImageInspect(ctx, e.helperImage())
-	if cerrdefs.IsNotFound(err) {
-		err = e.importHelper(ctx)
-	}
-	if err != nil {
+	if err := e.importProgram(ctx, e.helperImage(), e.programs.Helper); err != nil {
 		return installation{}, fmt.Errorf("installing the helper: %w", err)
 	}
 
-	name := e.supportName("", roleHelper, e.helper.Version())
+	name := e.supportName("", roleHelper, e.programs.Helper.Version())
 	found, err := e.client.VolumeInspect(ctx, name)
 	if cerrdefs.IsNotFound(err) {
 		// The engine makes and fills the volume in one request, so a kill cannot leave it empty.
@@ -71,12 +87,15 @@ func (e *Engine) install(ctx context.Context) (installation, error) {
 	return *e.installed, nil
 }
 
-func (e *Engine) importHelper(ctx context.Context) error {
+func (e *Engine) importProgram(ctx context.Context, name string, source HelperProgram) error {
+	if _, err := e.client.ImageInspect(ctx, name); !cerrdefs.IsNotFound(err) {
+		return err
+	}
 	version, err := e.version()
 	if err != nil {
 		return err
 	}
-	program, err := e.helper.Binary(ctx, version.Arch)
+	program, err := source.Binary(ctx, version.Arch)
 	if err != nil {
 		return err
 	}
@@ -85,12 +104,13 @@ func (e *Engine) importHelper(ctx context.Context) error {
 		{name: wire.LinkDir, mode: 0o755, folder: true},
 		{name: wire.Program, mode: 0o555, data: program},
 		{name: path.Join(schema.HelperDir, wire.EmptyFile), mode: 0o444},
+		{name: path.Join(schema.HelperDir, resolverFile), mode: 0o444, data: []byte("nameserver " + wire.Resolver + "\n")},
 		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},
 	})
 	if err != nil {
 		return err
 	}
-	progress, err := e.client.ImageImport(ctx, image.ImportSource{Source: root, SourceName: "-"}, e.helperImage(), image.ImportOptions{})
+	progress, err := e.client.ImageImport(ctx, image.ImportSource{Source: root, SourceName: "-"}, name, image.ImportOptions{})
 	if err != nil {
 		return err
 	}

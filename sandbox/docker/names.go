@@ -27,6 +27,8 @@ const (
 
 	roleGateway role = "gateway" // container: holds a sandbox's published ports
 	roleWarden  role = "warden"  // container: keeps a sandbox's hidden files from being opened
+	roleEgress  role = "egress"  // container: a sandbox's way out
+	roleRules   role = "rules"   // volume: the state of that
 	roleLink    role = "link"    // volume: a sandbox's sockets to its companions
 	roleSecrets role = "secrets" // volume: a sandbox's secrets
 

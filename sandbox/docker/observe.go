@@ -25,11 +25,11 @@ func (e *Engine) Observe(ctx context.Context) (*sandbox.Inventory, error) {
 		networks   []network.Inspect
 		volumes    volume.ListResponse
 	)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { containers, err = e.inspectAll(ctx); return err })
-	group.Go(func() (err error) { networks, err = e.inspectNetworks(ctx); return err })
+	group, listing := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { containers, err = e.inspectAll(listing); return err })
+	group.Go(func() (err error) { networks, err = e.inspectNetworks(listing); return err })
 	group.Go(func() (err error) {
-		volumes, err = e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours()})
+		volumes, err = e.client.VolumeList(listing, volume.ListOptions{Filters: e.ours()})
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -37,7 +37,7 @@ func (e *Engine) Observe(ctx context.Context) (*sandbox.Inventory, error) {
 	}
 
 	inventory := &sandbox.Inventory{Holds: len(containers)+len(networks)+len(volumes.Volumes) > 0}
-	if err := e.addContainers(inventory, containers, e.networkAddresses(networks)); err != nil {
+	if err := e.addContainers(ctx, inventory, containers, e.networkAddresses(networks)); err != nil {
 		return nil, err
 	}
 	e.addNetworks(inventory, networks, containers)
@@ -109,7 +109,7 @@ func (e *Engine) networkAddresses(networks []network.Inspect) map[string]schema.
 	return addresses
 }
 
-func (e *Engine) addContainers(inventory *sandbox.Inventory, containers []*container.InspectResponse, networks map[string]schema.Address) error {
+func (e *Engine) addContainers(ctx context.Context, inventory *sandbox.Inventory, containers []*container.InspectResponse, networks map[string]schema.Address) error {
 	companions := map[string]*container.InspectResponse{}
 	var sandboxes []*container.InspectResponse
 	for _, c := range containers {
@@ -124,15 +124,19 @@ func (e *Engine) addContainers(inventory *sandbox.Inventory, containers []*conta
 			sandboxes = append(sandboxes, c)
 		}
 	}
+	var reading errgroup.Group
+	reading.SetLimit(readers)
 	for _, c := range sandboxes {
 		object, err := e.sandboxObject(c, networks)
 		if err != nil {
-			return err
+			return errors.Join(err, reading.Wait())
 		}
-		e.addCompanions(object, func(r role) *container.InspectResponse { return companions[e.supportName(object.Address, r, "")] })
+		reading.Go(func() error {
+			return e.addCompanions(ctx, object, func(r role) *container.InspectResponse { return companions[e.supportName(object.Address, r, "")] })
+		})
 		add(inventory, "container", schema.KindSandbox, object)
 	}
-	return nil
+	return reading.Wait()
 }
 
 func (e *Engine) addNetworks(inventory *sandbox.Inventory, networks []network.Inspect, containers []*container.InspectResponse) {
@@ -199,17 +203,20 @@ func (e *Engine) Host() sandbox.Host {
 }
 
 // Fixed implements sandbox.Observer.
-func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) []string {
+func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) (fields []string) {
 	if want.Sandbox == nil {
 		return nil
+	}
+	if want.Sandbox.HasWayOut() && e.originOfObject(object).WayOut.Volume == "" { // it has no link to a gateway
+		fields = []string{"network.allow", "network.deny", "network.hosts"}
 	}
 	// A container cannot gain its first network, or lose the one that it was created with.
 	first, _ := e.firstNetworks.Load(object.ID)
 	isFirst := func(join string) bool { return schema.Address(join).ObjectName(e.project) == first }
 	if join := want.Sandbox.Network.Join; slices.ContainsFunc(join, isFirst) || first == "" && len(join) == 0 {
-		return nil
+		return fields
 	}
-	return []string{"network.join"}
+	return append(fields, "network.join")
 }
 
 // Inspect implements sandbox.Mutator.
@@ -234,10 +241,10 @@ func (e *Engine) Inspect(ctx context.Context, object *sandbox.Object) (*sandbox.
 	if err != nil {
 		return nil, err
 	}
-	e.addCompanions(found, func(r role) *container.InspectResponse {
+	unread := e.addCompanions(ctx, found, func(r role) *container.InspectResponse {
 		companion, failure := e.companion(ctx, object.Address, r)
 		err = errors.Join(err, failure)
 		return companion
 	})
-	return found, err
+	return found, errors.Join(err, unread)
 }

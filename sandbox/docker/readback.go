@@ -51,7 +51,7 @@ func (e *Engine) sandboxObject(c *container.InspectResponse, networks map[string
 // specOf maps a container to a sandbox. settingsOf is its inverse.
 func specOf(c settings, o origin) (s *schema.Sandbox, seccomp []byte) {
 	s = &schema.Sandbox{
-		Runtime: schema.RuntimeDocker, Image: o.Image, ImageDigest: o.ImageDigest, PassEnv: o.PassEnv, Secrets: o.Secrets,
+		Runtime: schema.RuntimeDocker, Image: o.Image, ImageDigest: o.ImageDigest, PassEnv: o.PassEnv, Secrets: o.Secrets, Credentials: o.Credentials,
 		Filesystem: o.Filesystem, Mounts: o.Mounts, Network: schema.Connectivity{Publish: o.Publish},
 		Entrypoint: c.Entrypoint, Command: c.Cmd, User: schema.User(c.User), Workdir: schema.InnerPath(c.WorkingDir),
 		Env: make(map[string]string, len(c.Env)), StopSignal: c.StopSignal,

@@ -33,7 +33,7 @@ func init() {
 	}
 	if dismissal, _ := io.ReadAll(os.Stdin); len(dismissal) == 0 {
 		time.Sleep(lastRequests)
-		if e, err := Connect(context.Background(), os.Args[1], nil); err == nil {
+		if e, err := Connect(context.Background(), os.Args[1], Programs{}); err == nil {
 			_ = e.clear(context.Background()) // nobody is left to tell
 		}
 	}
@@ -51,7 +51,7 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 	if err := e.prepareShared(lasting, request.Spec.Sandbox); err != nil {
 		return 0, err
 	}
-	run := &Engine{client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, helper: e.helper, info: e.info, version: e.version}
+	run := &Engine{client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, programs: e.programs, info: e.info, version: e.version}
 	dismiss, err := hireJanitor(run.project)
 	if err != nil {
 		return 0, fmt.Errorf("starting the process that cleans up after a kill: %w", err)
@@ -66,7 +66,13 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 	if err != nil {
 		return 0, err
 	}
-	return run.Exec(ctx, created.ID, command)
+	code, err = run.Exec(ctx, created.ID, command)
+	if request.Spec.Sandbox.HasWayOut() {
+		if entries, failure := run.finalLog(lasting, created); failure == nil && command.Tried != nil { // the command's outcome matters more
+			command.Tried(entries)
+		}
+	}
+	return code, err
 }
 
 // prepareShared makes the volumes that a run mounts, and drops the networks that are not applied, where it would be alone.

@@ -29,19 +29,21 @@ type settings struct {
 type origin struct {
 	Version int `json:"version"`
 
-	Image       string            `json:"image"`
-	ImageDigest string            `json:"image_digest"`
-	PassEnv     []string          `json:"pass_env,omitempty"`
-	Secrets     []schema.Secret   `json:"secrets,omitempty"`
-	Filesystem  schema.Filesystem `json:"filesystem,omitzero"`
-	Mounts      []schema.Mount    `json:"mounts,omitempty"`
-	Publish     []schema.Port     `json:"publish,omitempty"`
-	Seccomp     string            `json:"seccomp,omitempty"` // the profile's path
+	Image       string              `json:"image"`
+	ImageDigest string              `json:"image_digest"`
+	PassEnv     []string            `json:"pass_env,omitempty"`
+	Secrets     []schema.Secret     `json:"secrets,omitempty"`
+	Credentials []schema.Credential `json:"credentials,omitempty"`
+	Filesystem  schema.Filesystem   `json:"filesystem,omitzero"`
+	Mounts      []schema.Mount      `json:"mounts,omitempty"`
+	Publish     []schema.Port       `json:"publish,omitempty"`
+	Seccomp     string              `json:"seccomp,omitempty"` // the profile's path
 
 	Supersedes    string         `json:"supersedes,omitempty"`
 	Anchors       schema.Anchors `json:"anchors,omitzero"`
 	Helper        installation   `json:"helper"`
 	SecretsVolume string         `json:"secrets_volume,omitempty"`
+	WayOut        wayOut         `json:"way_out,omitzero"`
 	// DefaultRuntime is the engine's, if the sandbox left the choice to it.
 	DefaultRuntime string `json:"default_runtime,omitempty"`
 }
@@ -79,7 +81,8 @@ func confined() settings {
 func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetwork string, o origin, seccomp []byte) settings {
 	c := confined()
 	first := wire.Init{
-		StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, Guard: s.Filesystem.Guarded(o.Anchors), Hidden: o.hiddenFiles(), Command: s.Entrypoint,
+		StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, WayOut: o.WayOut.Volume != "",
+		Guard: s.Filesystem.Guarded(o.Anchors), Hidden: o.hiddenFiles(), Command: s.Entrypoint,
 	}
 	c.Image, c.Entrypoint, c.Cmd = s.ImageID, first.Args(), s.Command
 	c.Hostname, c.User, c.WorkingDir = address.Hostname(), string(s.User), string(s.Workdir)
@@ -103,7 +106,9 @@ func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetw
 	// With no network at all, the engine skips half the work of starting a container.
 	if c.NetworkDisabled = firstNetwork == ""; !c.NetworkDisabled {
 		c.Host.NetworkMode = container.NetworkMode(firstNetwork)
-		c.Host.DNS = []string{noResolver}
+		if c.Host.DNS = []string{noResolver}; first.WayOut { // the engine's resolver asks it from inside the sandbox's namespace
+			c.Host.DNS, c.Host.DNSSearch = []string{wire.Resolver}, []string{"."}
+		}
 	}
 	c.Host.RestartPolicy = restartPolicy(s.Restart)
 	c.Host.Resources = resources(s.Limits)
@@ -211,5 +216,8 @@ func (e *Engine) addMounts(c settings, address schema.Address, s *schema.Sandbox
 	addTmpfs("/tmp", scratch)
 	if c.NetworkDisabled {
 		add(fromHelper(hostsFile, "/etc/hosts"))
+	}
+	if c.NetworkDisabled && o.WayOut.Volume != "" {
+		add(fromHelper(resolverFile, "/etc/resolv.conf"))
 	}
 }

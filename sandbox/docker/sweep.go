@@ -24,7 +24,9 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	for _, c := range containers {
 		if e.roleOf(nameOf(c), c.Labels) == roleResource {
 			sandboxes++
-			for _, r := range originIn(c.Labels).companions() {
+			o := originIn(c.Labels)
+			needed[o.WayOut.Volume] = true // even while its gateway is gone
+			for _, r := range o.companions() {
 				needed[e.supportName(schema.Address(c.Labels[labelAddress]), r, "")], publishes = true, publishes || r == roleGateway
 			}
 		}
@@ -37,9 +39,9 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	if !publishes {
 		err = errors.Join(err, e.sweepNetworks(ctx))
 	}
-	helpers, volumesErr := e.sweepVolumes(ctx)
+	helpers, volumesErr := e.sweepVolumes(ctx, needed)
 	if helpers > 0 || sandboxes == 0 {
-		e.installed = nil
+		e.installed, e.hasEgress = nil, false
 		err = errors.Join(err, e.sweepHelperImages(ctx))
 	}
 	return errors.Join(err, volumesErr)
@@ -56,14 +58,14 @@ func (e *Engine) sweepNetworks(ctx context.Context) error {
 }
 
 // sweepVolumes also says how many of those that it removed held a helper.
-func (e *Engine) sweepVolumes(ctx context.Context) (helpers int, err error) {
+func (e *Engine) sweepVolumes(ctx context.Context, needed map[string]bool) (helpers int, err error) {
 	unused, err := e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours(filters.Arg("dangling", "true"))})
 	for _, v := range unused.Volumes {
 		r := e.roleOf(v.Name, v.Labels)
 		if r == roleHelper {
 			helpers++
 		}
-		if r == roleHelper || r == roleSecrets || r == roleLink {
+		if r == roleHelper || r == roleSecrets || r == roleLink || r == roleRules && !needed[v.Name] {
 			err = errors.Join(err, e.removeVolume(ctx, v.Name))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -37,7 +38,7 @@ func (p *Program) compile(ctx context.Context, arch string) ([]byte, error) {
 	// The go in PATH may be an old one, which fetched the toolchain that built Sandform.
 	for _, toolchain := range []string{"local", runtime.Version()} {
 		build := exec.CommandContext(ctx, goCommand, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=",
-			"-o", binary, "./sandbox/helper/program")
+			"-o", binary, "./"+path.Dir(p.files[0]))
 		build.Dir, build.Env = dir, buildEnvironment(dir, arch, toolchain)
 		output, err := build.CombinedOutput()
 		switch {
@@ -53,6 +54,9 @@ func (p *Program) compile(ctx context.Context, arch string) ([]byte, error) {
 }
 
 func (p *Program) writeModule(dir string) error {
+	if err := os.WriteFile(filepath.Join(dir, "go.mod"), []byte(moduleFile), 0o600); err != nil { // unless it has its own
+		return err
+	}
 	for _, name := range p.sourceFiles() {
 		text, err := fs.ReadFile(p.source, name)
 		if err != nil {
@@ -63,12 +67,12 @@ func (p *Program) writeModule(dir string) error {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(dir, "go.mod"), []byte(moduleFile), 0o600)
+	return nil
 }
 
 // buildEnvironment keeps, of the user's Go settings, only those that say where things are.
 func buildEnvironment(dir, arch, toolchain string) []string {
-	places := []string{"GOROOT", "GOPATH", "GOCACHE", "GOMODCACHE", "GOTMPDIR"}
+	places := []string{"GOROOT", "GOPATH", "GOCACHE", "GOMODCACHE", "GOTMPDIR", "GOENV", "GOPROXY"}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return strings.HasPrefix(name, "GO") && !slices.Contains(places, name)
@@ -76,7 +80,8 @@ func buildEnvironment(dir, arch, toolchain string) []string {
 	if !hasBuildCache() {
 		env = append(env, "GOCACHE="+filepath.Join(dir, "cache"))
 	}
-	return append(env, "GOENV=off", "GOWORK=off", "GOPROXY=off", "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOTOOLCHAIN="+toolchain)
+	return append(env, "GOFLAGS=-mod=readonly", "GO111MODULE=on", "GOAMD64=v1", "GOARM64=v8.0", "GOWORK=off",
+		"CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOTOOLCHAIN="+toolchain)
 }
 
 func hasBuildCache() bool {

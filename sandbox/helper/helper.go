@@ -18,7 +18,9 @@ import (
 
 // Program is the helper of one version of the source.
 type Program struct {
-	source  fs.FS
+	source fs.FS
+	// files are patterns of the source that it is made of. The first is in its main package.
+	files   []string
 	version func() string
 
 	building sync.Mutex
@@ -27,7 +29,18 @@ type Program struct {
 
 // New returns the helper that is built from source, which is laid out as the module is.
 func New(source fs.FS) *Program {
-	p := &Program{source: source, binaries: map[string][]byte{}}
+	return newProgram(source, "sandbox/helper/program/*.go", "audit/procfs/*.go", "audit/scan/*.go",
+		"sandbox/helper/archive/*.go", "sandbox/helper/guard/*.go", "sandbox/helper/relay/*.go", "sandbox/helper/wire/*.go")
+}
+
+// NewEgress returns the part of the helper that is a sandbox's way out. It needs some of the modules that Sandform was built with.
+func NewEgress(source fs.FS) *Program {
+	return newProgram(source, "sandbox/egress/program/*.go", "go.mod", "go.sum", "internal/netrule/*.go",
+		"sandbox/egress/*.go", "sandbox/egress/trap/*.go", "sandbox/helper/relay/*.go", "sandbox/helper/wire/*.go")
+}
+
+func newProgram(source fs.FS, files ...string) *Program {
+	p := &Program{source: source, files: files, binaries: map[string][]byte{}}
 	p.version = sync.OnceValue(p.hashSource)
 	return p
 }
@@ -75,14 +88,11 @@ func (p *Program) obtain(ctx context.Context, arch string) ([]byte, error) {
 	return binary, err
 }
 
-// sourceFiles lists the Go files of the packages that the program is made of.
+// sourceFiles lists the files that the program is made of.
 func (p *Program) sourceFiles() []string {
 	var files []string
-	for _, dir := range []string{
-		"audit/procfs", "audit/scan", "sandbox/helper/archive", "sandbox/helper/guard",
-		"sandbox/helper/program", "sandbox/helper/relay", "sandbox/helper/wire",
-	} {
-		names, _ := fs.Glob(p.source, dir+"/*.go") // fails only on a bad pattern
+	for _, pattern := range p.files {
+		names, _ := fs.Glob(p.source, pattern) // fails only on a bad pattern
 		for _, name := range names {
 			if !strings.HasSuffix(name, "_test.go") {
 				files = append(files, name)

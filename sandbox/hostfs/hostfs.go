@@ -212,6 +212,16 @@ func (r *Resolver) below(g grant, real string, writable bool) grant {
 	return grant{Bind: bind, real: real, target: target}
 }
 
+// Shows reports whether a host path is in a grant, and not hidden.
+func (l *Layout) Shows(anchors schema.Anchors, path schema.HostPath) bool {
+	real := Real(anchors.Abs(path))
+	return slices.ContainsFunc(l.grants, func(g grant) bool {
+		return schema.Within(real, g.real) && !slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool {
+			return schema.Within(filepath.Join(g.target, real[len(g.real):]), anchors.Abs(mask.Target))
+		})
+	})
+}
+
 // Owner returns the first owner of a write grant who is not root.
 func (l *Layout) Owner() (schema.User, bool) {
 	for _, g := range l.grants {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/helper/archive"
 	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/sandbox/process/child"
@@ -74,13 +75,37 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 	if err != nil {
 		return 0, err
 	}
-	launch := s.launchOf(request, image, workdir)
+	var setup *egress.Setup
+	if spec.HasWayOut() {
+		setup = new(egress.Setup)
+		if *setup, err = request.NewGatewaySetup(); err != nil {
+			return 0, err
+		}
+	}
+	launch := s.launchOf(request, image, workdir, setup)
 	if image == "" {
 		launch.Env[0] = "PATH=" + visiblePath(launch)
 	}
 	if err := f.launch(launch, s.limiter(), runCgroup(), spec, -1); err != nil {
 		return 0, err
 	}
+	var tried func() []egress.Entry
+	if setup != nil {
+		tried, err = f.openWayOut(spec, setup)
+	} else if command.Tried != nil && len(spec.Network.Publish) == 0 { // a server may want the port
+		tried = f.overhear()
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer func() {
+		if tried == nil {
+			return
+		}
+		if entries := tried(); command.Tried != nil {
+			command.Tried(entries)
+		}
+	}()
 	asked := make(chan struct{})
 	if len(spec.Network.Publish) > 0 {
 		closePorts, err := publish(func() (*child.Conn, error) {
@@ -98,13 +123,23 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 }
 
 // sideSession opens another session to a first process that does not listen.
-func (f *first) sideSession() (*child.Conn, error) {
+func (f *first) sideSession() (*child.Conn, error) { return openSession(f.Link, child.Control{}) }
+
+// earlySession does so before the command has been asked for.
+func (f *first) earlySession() (*child.Conn, error) {
+	return openSession(f.Link, child.Request{Sockets: true})
+}
+
+func openSession[T any](link *child.Conn, message T) (*child.Conn, error) {
 	session, theirs, err := child.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	return session, child.Send(f.Link, child.Control{}, int(theirs.Fd()))
+	if err := child.Send(link, message, int(theirs.Fd())); err != nil {
+		return nil, errors.Join(err, session.Close())
+	}
+	return session, nil
 }
 
 func (s *site) CopyIn(_ context.Context, id, hostPath, innerPath string) error {

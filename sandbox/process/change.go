@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/sandbox/process/fork"
 	"github.com/sandform/sandform/schema"
@@ -84,7 +85,15 @@ func (s *site) supervise(ctx context.Context, f folder, request sandbox.Request)
 		defer files[5].Close()
 		workdir = ""
 	}
-	launch := s.launchOf(request, image, workdir)
+	// One with no rules may be given some later, but gets nothing of the host's now, and a mistake there must not stop it.
+	setup, err := request.NewGatewaySetup()
+	inside := &setup
+	if !spec.HasWayOut() {
+		inside = &egress.Setup{}
+	} else if err != nil {
+		return err
+	}
+	launch := s.launchOf(request, image, workdir, inside)
 	if launch.WritableRoot {
 		launch.Changes = string(f)
 	}
@@ -96,7 +105,7 @@ func (s *site) supervise(ctx context.Context, f folder, request sandbox.Request)
 	}
 	go supervisor.Wait() //nolint:errcheck // it is only reaped, should this program outlive it
 	theirs.Close()
-	return exchange(link, launch)
+	return exchange(link, charge{launch, setup})
 }
 
 // exchange sends a message, and returns the error that the answer holds.
@@ -165,7 +174,11 @@ func (s *site) Update(ctx context.Context, object *sandbox.Object, request sandb
 	f, want := s.folder(object.ID), request.Spec.Sandbox
 	asked, err := f.edit(func(spec *schema.Sandbox) {
 		spec.Name, spec.Restart, spec.Limits, spec.Audit = want.Name, want.Restart, want.Limits, want.Audit
+		sandbox.SetRules(&spec.Network, sandbox.RulesOf(want.Network))
 	})
+	if err == nil && object.Running {
+		err = f.order(reload)
+	}
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandform/sandform/internal/userdir"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/schema"
@@ -57,7 +58,8 @@ type layout struct {
 }
 
 // launchOf maps a sandbox to what its first process is told. image is its unpacked root, if it has one.
-func (s *site) launchOf(request sandbox.Request, image, workdir string) child.Launch {
+// setup is nil if it will never have a way out.
+func (s *site) launchOf(request sandbox.Request, image, workdir string, setup *egress.Setup) child.Launch {
 	spec, anchors := request.Spec.Sandbox, request.Anchors
 	l := &layout{chosen: map[string]bool{}, Launch: child.Launch{
 		Hostname: request.Address.Hostname(), Image: image, WritableRoot: spec.Filesystem.WritableRoot, Sysctls: spec.Privileges.Sysctls,
@@ -83,10 +85,6 @@ func (s *site) launchOf(request sandbox.Request, image, workdir string) child.La
 		l.add(child.Mount{Kind: child.Inner, Source: hostsFile, Target: "/etc/hosts"})
 		home = homeIn(image, spec.User)
 	}
-	l.veilHiddenFiles()
-	l.Mounts = append(l.Mounts, child.Mount{Kind: child.Folder, Target: l.Workdir})
-	// Parents come first, and before them the files that other mounts are made from.
-	slices.SortStableFunc(l.Mounts, func(a, b child.Mount) int { return depth(a.Target) - depth(b.Target) })
 
 	l.Env = []string{"PATH=" + defaultPath, "HOME=" + home}
 	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
@@ -98,6 +96,11 @@ func (s *site) launchOf(request sandbox.Request, image, workdir string) child.La
 			l.Env = append(l.Env, secret.Name+"="+string(request.Secrets[secret.Name]))
 		}
 	}
+	l.addWayOut(setup)
+	l.veilHiddenFiles()
+	l.Mounts = append(l.Mounts, child.Mount{Kind: child.Folder, Target: l.Workdir})
+	// Parents come first, and before them the files that other mounts are made from.
+	slices.SortStableFunc(l.Mounts, func(a, b child.Mount) int { return depth(a.Target) - depth(b.Target) })
 	return l.Launch
 }
 
@@ -173,7 +176,7 @@ func (l *layout) addSystem(spec *schema.Sandbox, home string, hosts []byte) {
 	}
 	uid, gid, _ := spec.User.IDs()
 	for name, text := range map[string][]byte{
-		"hosts": hosts, "nsswitch.conf": []byte("passwd: files\ngroup: files\nhosts: files\n"),
+		"hosts": hosts, "nsswitch.conf": []byte("passwd: files\ngroup: files\nhosts: files dns\n"),
 		"passwd": fmt.Appendf(nil, "sandbox:x:%d:%d::%s:/bin/sh\n", uid, gid, home), "group": fmt.Appendf(nil, "sandbox:x:%d:\n", gid),
 	} {
 		l.add(child.Mount{Kind: child.File, Target: "/etc/" + name, Mode: 0o644, Data: text})

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -34,10 +35,11 @@ type stored struct {
 
 // status is what a supervisor last saw.
 type status struct {
-	State    string  `json:"state"` // as in sandbox.Object
-	Restarts int     `json:"restarts,omitempty"`
-	Checked  bool    `json:"checked,omitempty"` // its health is known, or it has no check
-	Limiter  limiter `json:"limiter"`
+	State    string       `json:"state"` // as in sandbox.Object
+	Restarts int          `json:"restarts,omitempty"`
+	Checked  bool         `json:"checked,omitempty"` // its health is known, or it has no check
+	Limiter  limiter      `json:"limiter"`
+	Rules    egress.Rules `json:"rules,omitzero"` // those in force
 }
 
 const (
@@ -114,6 +116,7 @@ func (f folder) object(project string) (*sandbox.Object, error) {
 	if object.Running {
 		object.Starting, object.Limits = !now.Checked, now.Limiter.String()
 		spec.Limits = now.Limiter.read(f.cgroup(), spec.Limits)
+		sandbox.SetRules(&spec.Network, now.Rules)
 	}
 	return object, nil
 }

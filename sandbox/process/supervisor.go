@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/schema"
 )
@@ -31,9 +32,10 @@ const supervisorName = "sandform-supervisor"
 type order string
 
 const (
-	stop  order = "stop" // the supervisor stays, with the secrets, so that a rollback can start it again
-	start order = "start"
-	quit  order = "quit"
+	stop   order = "stop" // the supervisor stays, with the secrets, so that a rollback can start it again
+	start  order = "start"
+	quit   order = "quit"
+	reload order = "reload" // the network rules
 )
 
 func init() {
@@ -52,17 +54,27 @@ func init() {
 	os.Exit(0)
 }
 
+// charge is what a supervisor is told first.
+type charge struct {
+	Launch child.Launch
+	Setup  egress.Setup
+}
+
 type ordered struct {
 	order order
 	from  *child.Conn
 }
 
-// supervisor keeps one sandbox: it restarts it, checks its health, logs its output and holds its ports.
+// supervisor keeps one sandbox: it restarts it, checks its health, logs its output and is its gateway, both ways.
 type supervisor struct {
 	folder
 	launch child.Launch
 	orders chan ordered
 	log    *logWriter
+
+	setup      egress.Setup
+	gateway    *egress.Gateway // nil until it is needed
+	networkLog *egress.Log
 
 	mutex sync.Mutex
 	now   status
@@ -70,15 +82,18 @@ type supervisor struct {
 
 // life is one start of the sandbox.
 type life struct {
-	spec    *schema.Sandbox
-	began   time.Time
-	signals chan os.Signal
-	ended   chan string // the state that it ended in
-	end     func()      // kills it, and waits
+	spec     *schema.Sandbox
+	began    time.Time
+	signals  chan os.Signal
+	ended    chan string // the state that it ended in
+	end      func()      // kills it, and waits
+	parts    sync.WaitGroup
+	attached bool // to the gateway
 }
 
 func (v *supervisor) run(creator *child.Conn) (err error) {
-	if v.launch, _, err = child.Receive[child.Launch](creator); err != nil {
+	given, _, err := child.Receive[charge](creator)
+	if v.launch, v.setup = given.Launch, given.Setup; err != nil {
 		return err
 	}
 	control, err := v.listen(controlSocket)
@@ -144,7 +159,9 @@ func (v *supervisor) attend(current *life) {
 				again, delay = time.After(delay), min(2*delay, longestDelay)
 			}
 		case o := <-v.orders:
-			if again = nil; o.order != start {
+			if o.order == reload {
+				failure = v.setRules(current)
+			} else if again = nil; o.order != start {
 				v.stop(current)
 				current = nil
 			} else if current == nil {
@@ -219,18 +236,22 @@ func (v *supervisor) start() (_ *life, err error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	var parts sync.WaitGroup
-	l := &life{spec: spec, began: time.Now(), signals: make(chan os.Signal, 1), ended: make(chan string, 2), end: func() {
+	l := &life{spec: spec, began: time.Now(), signals: make(chan os.Signal, 1), ended: make(chan string, 2)}
+	parts := &l.parts
+	l.end = func() {
 		f.end()
 		cancel()
 		parts.Wait()
-	}}
+	}
 	defer func() {
 		if err != nil {
 			l.end()
 		}
 	}()
-	if err := v.open(ctx, f, spec, &parts); err != nil {
+	if err := v.open(ctx, f, spec, parts); err != nil {
+		return nil, err
+	}
+	if err := v.setRules(l); err != nil {
 		return nil, err
 	}
 
@@ -272,10 +293,12 @@ func (v *supervisor) open(ctx context.Context, f *first, spec *schema.Sandbox, p
 	return err
 }
 
+var errEndedEarly = errors.New("the sandbox's first process ended as it started")
+
 func awaitLaunch(link *child.Conn) error {
 	event, _, err := child.Receive[child.Event](link)
 	if err != nil {
-		return fmt.Errorf("the sandbox's first process ended as it started: %w", err)
+		return fmt.Errorf("%w: %w", errEndedEarly, err)
 	} else if event.Error != "" {
 		return errors.New(event.Error)
 	}

@@ -24,14 +24,15 @@ func prebuild(architectures []string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	program := helper.New(os.DirFS("."))
-	for _, arch := range architectures {
-		binary, err := program.Binary(context.Background(), arch)
-		if err != nil {
-			return err
-		}
-		if err := atomicfile.Write(filepath.Join(dir, program.FileName(arch)), binary, 0o644); err != nil {
-			return err
+	for _, program := range []*helper.Program{helper.New(os.DirFS(".")), helper.NewEgress(os.DirFS("."))} {
+		for _, arch := range architectures {
+			binary, err := program.Binary(context.Background(), arch)
+			if err != nil {
+				return err
+			}
+			if err := atomicfile.Write(filepath.Join(dir, program.FileName(arch)), binary, 0o644); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -39,7 +39,12 @@ func runInit(request wire.Init) (int, error) {
 		return 0, err
 	}
 	if request.Link {
-		go serveGateway()
+		go serveGateway(wire.LinkSocket, func(error) {})
+	}
+	if request.WayOut {
+		if err := awaitWayOut(); err != nil {
+			return 0, err
+		}
 	}
 	if err := announceReady(request); err != nil {
 		return 0, err

@@ -138,23 +138,11 @@ func ask(sandbox *net.UnixConn, want byte, deadline time.Time) (*os.File, error)
 // prepare binds a socket, which fails unless it is new.
 func prepare(socket int, want byte) bool {
 	const bindAddressNoPort = 24 // leaves the port to connect, which can reuse those that are closing
-	option := func(name int) int {
-		value, _ := syscall.GetsockoptInt(socket, syscall.SOL_SOCKET, name)
-		return value
-	}
-	if option(syscall.SO_DOMAIN) != syscall.AF_INET || option(syscall.SO_TYPE) != SocketType(want) {
+	if !IsKind(socket, want) {
 		return false
 	}
 	if want == wire.WantTCP {
 		_ = syscall.SetsockoptInt(socket, syscall.IPPROTO_IP, bindAddressNoPort, 1)
 	}
 	return syscall.SetNonblock(socket, true) == nil && syscall.Bind(socket, &syscall.SockaddrInet4{Addr: wire.GatewayAddress()}) == nil
-}
-
-// SocketType returns the type of socket that a gateway's request is for.
-func SocketType(want byte) int {
-	if want == wire.WantUDP {
-		return syscall.SOCK_DGRAM
-	}
-	return syscall.SOCK_STREAM
 }

@@ -23,13 +23,14 @@ const (
 type Init struct {
 	StopSignal string   // as an image spells it; "" for SIGTERM
 	Link       bool     // hand sockets to the gateway
+	WayOut     bool     // and to the companion that is its way out
 	Guard      []string // mount points that the sandbox must not outlive
 	Hidden     []string // files for the warden to stand before
 	Command    []string // none idles
 }
 
 // Waits reports whether nothing may run until the first process has met a companion.
-func (i Init) Waits() bool { return len(i.Hidden) > 0 }
+func (i Init) Waits() bool { return len(i.Hidden) > 0 || i.WayOut }
 
 // Args returns the command line.
 func (i Init) Args() []string {
@@ -39,6 +40,9 @@ func (i Init) Args() []string {
 	}
 	if i.Link {
 		args = append(args, "-link")
+	}
+	if i.WayOut {
+		args = append(args, "-way-out")
 	}
 	for _, path := range i.Guard {
 		args = append(args, "-guard="+path)
@@ -61,6 +65,8 @@ func ParseInit(args []string) (parsed Init, ok bool) {
 			parsed.StopSignal = value
 		case "-link":
 			parsed.Link = true
+		case "-way-out":
+			parsed.WayOut = true
 		case "-guard":
 			parsed.Guard = append(parsed.Guard, value)
 		case "-hidden":

@@ -31,6 +31,13 @@ func NewConn(fd int) *Conn {
 	return &Conn{File: os.NewFile(uintptr(fd), "sandbox")}
 }
 
+// CloseWrite tells the other side that nothing more will come.
+func (c *Conn) CloseWrite() {
+	if raw, err := c.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) }) // it may be closed
+	}
+}
+
 // Pair returns one end of a new socket pair, and the other as a file for a child process.
 func Pair() (*Conn, *os.File, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/sandbox/helper/guard"
+	"github.com/sandform/sandform/sandbox/helper/wire"
 	"github.com/sandform/sandform/sandbox/process/fork"
 )
 
@@ -38,6 +39,8 @@ type first struct {
 	cgroups []int // descriptors, as Launch describes them
 	ruleset int   // Landlock's
 	spawner *spawner
+	// netfilter holds the sockets that were made ahead.
+	netfilter chan int
 }
 
 func serve(link *Conn) error {
@@ -83,6 +86,15 @@ func (f *first) prepare() (err error) {
 	if err := errors.Join(unix.Sethostname([]byte(f.launch.Hostname)), f.setSysctls()); err != nil {
 		return fmt.Errorf("setting up the sandbox's namespaces: %w", err)
 	}
+	const tablesAndQueue = 2
+	if f.netfilter = make(chan int, tablesAndQueue); f.launch.MayHaveWayOut {
+		for range tablesAndQueue {
+			if socket, err := wire.NewSocket(wire.WantNetfilter); err == nil { // otherwise the gateway says what is missing
+				f.netfilter <- socket
+			}
+		}
+	}
+	close(f.netfilter)
 	writable, err := buildRoot(&f.launch, f.veil)
 	if err != nil {
 		return err

@@ -38,6 +38,8 @@ type Launch struct {
 	Rlimits map[int]uint64
 	// ForbidModes holds the set-ID bits that no file may be given.
 	ForbidModes uint32
+	// MayHaveWayOut has the netfilter sockets made that a gateway asks for, as seccomp would refuse them later.
+	MayHaveWayOut bool
 	// Listens says that further sessions arrive at a listener.
 	// Otherwise the link itself carries the only one, whose end is the sandbox's.
 	Listens bool
@@ -115,6 +117,7 @@ type Request struct {
 	// Root asks for a descriptor of the sandbox's root.
 	Root bool `json:",omitempty"`
 	// Sockets turns the session into the gateway's link that package wire describes.
+	// One that comes with a socket opens another session on that instead, and a further Request follows it.
 	Sockets bool `json:",omitempty"`
 	// Pack and Unpack come with the descriptor to write the archive to, or read it from.
 	Pack   string  `json:",omitempty"`

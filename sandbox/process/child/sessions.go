@@ -20,6 +20,9 @@ import (
 // session serves one Request.
 func (f *first) session(c *Conn) {
 	request, descriptors, err := Receive[Request](c)
+	for ; request.Sockets && len(descriptors) == 1; request, descriptors, err = Receive[Request](c) {
+		go f.sideSession(NewConn(descriptors[0]))
+	}
 	switch {
 	case err != nil:
 		return
@@ -28,7 +31,7 @@ func (f *first) session(c *Conn) {
 	case request.Root:
 		err = f.sendRoot(c)
 	case request.Sockets:
-		sendSockets(c)
+		f.sendSockets(c)
 	case len(descriptors) == 1:
 		if err = f.copy(request, os.NewFile(uintptr(descriptors[0]), "archive")); err == nil {
 			err = Send(c, Event{Exited: true})
@@ -177,18 +180,18 @@ func (f *first) sendRoot(c *Conn) error {
 	return Send(c, event, root)
 }
 
-// sendSockets makes sockets in the sandbox's network namespace, through which published ports are relayed.
-func sendSockets(c *Conn) {
+// sendSockets makes sockets in the sandbox's network namespace, for published ports and for the way out.
+func (f *first) sendSockets(c *Conn) {
 	for want := make([]byte, 1); ; {
 		if _, err := c.Read(want); err != nil {
 			return
 		}
-		kind := unix.SOCK_STREAM
-		if want[0] == wire.WantUDP {
-			kind = unix.SOCK_DGRAM
-		}
 		var sockets []int // an answer with none refuses this one request
-		if socket, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0); err == nil {
+		if want[0] == wire.WantNetfilter {
+			if socket, made := <-f.netfilter; made {
+				sockets = []int{socket}
+			}
+		} else if socket, err := wire.NewSocket(want[0]); err == nil {
 			sockets = []int{socket}
 		}
 		_ = c.write(want, sockets)

@@ -1,0 +1,121 @@
+package egress
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+)
+
+// Setup is what a gateway keeps for as long as its sandbox lasts. None of it may enter the sandbox.
+type Setup struct {
+	Credentials []Credential `json:"credentials,omitempty"`
+	// Authority and Key are the sandbox's CA, in DER. There is one only with credentials.
+	Authority []byte `json:"authority,omitempty"`
+	Key       []byte `json:"key,omitempty"`
+
+	// The rest is the host's.
+	Proxy   string `json:"proxy,omitempty"`
+	NoProxy string `json:"no_proxy,omitempty"`
+	Roots   []byte `json:"roots,omitempty"` // PEM; only where they are needed
+}
+
+// Credential is a value that is put into requests to some hosts.
+type Credential struct {
+	Name  string   `json:"name"`
+	Value []byte   `json:"value"`
+	Hosts []string `json:"hosts"`
+}
+
+// placeholder stands for a credential in the sandbox. No placeholder holds another.
+func placeholder(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("sandform-placeholder-%x", sum[:10])
+}
+
+// NewSetup makes a sandbox's CA if it needs one, and takes the proxy and the CAs from this process's environment.
+func NewSetup(credentials []Credential) (s Setup, err error) {
+	proxies := httpproxy.FromEnvironment()
+	s = Setup{Credentials: credentials, Proxy: proxies.HTTPSProxy, NoProxy: proxies.NoProxy}
+	if s.Proxy != "" && !strings.Contains(s.Proxy, "://") {
+		s.Proxy = "http://" + s.Proxy
+	}
+	if proxy, err := url.Parse(s.Proxy); s.Proxy != "" && (err != nil || proxy.Hostname() == "" || proxy.Scheme != "http" && proxy.Scheme != "https") {
+		return s, errors.New("HTTPS_PROXY is not an http:// or https:// address, so the sandbox's connections cannot go through it")
+	}
+	named := cmp.Or(os.Getenv("SSL_CERT_FILE"), os.Getenv("SSL_CERT_DIR"), os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("REQUESTS_CA_BUNDLE"), os.Getenv("CURL_CA_BUNDLE"))
+	if len(credentials) > 0 || s.Proxy != "" || named != "" {
+		s.Roots = hostRoots()
+	}
+	if len(credentials) == 0 {
+		return s, nil
+	}
+	if len(s.Roots) == 0 {
+		return s, errors.New("a credential needs CA certificates to check servers with, and none were found; name a bundle in SSL_CERT_FILE")
+	}
+	s.Authority, s.Key, err = newAuthority()
+	return s, err
+}
+
+// systemBundles are where Debian, Fedora, SUSE, and Alpine and macOS keep their CAs.
+var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+
+// hostRoots returns certificates alone, since the files may hold keys too.
+func hostRoots() []byte {
+	files := systemBundles
+	if own := os.Getenv("SSL_CERT_FILE"); own != "" {
+		files = []string{own}
+	}
+	files = append([]string{os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("REQUESTS_CA_BUNDLE"), os.Getenv("CURL_CA_BUNDLE")}, files...)
+	for _, dir := range filepath.SplitList(cmp.Or(os.Getenv("SSL_CERT_DIR"), "/etc/ssl/certs")) {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			files = append(files, filepath.Join(dir, entry.Name()))
+		}
+	}
+	var roots bytes.Buffer
+	seen := map[string]bool{}
+	for _, file := range files {
+		rest, _ := os.ReadFile(file) // as in OpenSSL and Go, one that is missing adds none
+		for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == certificateBlock && !seen[string(block.Bytes)] {
+				seen[string(block.Bytes)] = true
+				roots.Write(pem.EncodeToMemory(block))
+			}
+		}
+	}
+	return roots.Bytes()
+}
+
+const certificateBlock = "CERTIFICATE"
+
+// TrustVariables make common programs take their CAs from a file.
+var TrustVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS",
+	"AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+}
+
+// Inside returns all that the sandbox gets: its variables, and the CAs that some of them expect at a path, if any.
+func (s Setup) Inside(path string) (env []string, trusted []byte) {
+	for _, credential := range s.Credentials {
+		env = append(env, credential.Name+"="+placeholder(credential.Name))
+	}
+	if len(s.Roots) == 0 {
+		return env, nil
+	}
+	for _, name := range TrustVariables {
+		env = append(env, name+"="+path)
+	}
+	if s.Authority != nil {
+		trusted = pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: s.Authority})
+	}
+	return env, append(trusted, s.Roots...)
+}
