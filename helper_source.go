@@ -13,8 +13,9 @@ import (
 //go:embed audit/procfs/*.go audit/scan/*.go sandbox/helper/archive/*.go sandbox/helper/program/*.go
 //go:embed sandbox/helper/guard/*.go sandbox/helper/relay/*.go sandbox/helper/wire/*.go
 //go:embed go.mod go.sum internal/netrule/*.go sandbox/egress/*.go sandbox/egress/program/*.go sandbox/egress/trap/*.go
+//go:embed internal/mounting/*.go sandbox/veil/*.go sandbox/veil/program/*.go
 var helperSource embed.FS
 
 func helperPrograms() docker.Programs {
-	return docker.Programs{Helper: helper.New(helperSource), Egress: helper.NewEgress(helperSource)}
+	return docker.Programs{Helper: helper.New(helperSource), Egress: helper.NewEgress(helperSource), Warden: helper.NewWarden(helperSource)}
 }

@@ -78,11 +78,23 @@ type Filesystem struct {
 	Hidden       []Mask     `json:"hidden,omitempty" sf:"computed,set,guard" doc:"What the hide patterns match."`
 }
 
-// Guarded lists the mount points that a sandbox must not outlive: the masks, and what is
+// HiddenFiles lists the masks that are not folders, for which a mount is not enough.
+func (f Filesystem) HiddenFiles(anchors Anchors) (targets []string) {
+	for _, mask := range f.Hidden {
+		if !mask.Folder {
+			targets = append(targets, anchors.Abs(mask.Target))
+		}
+	}
+	return targets
+}
+
+// Guarded lists the mount points that a sandbox must not outlive: the hidden folders, and what is
 // read-only inside something writable. The kernel drops one when the host replaces its file.
 func (f Filesystem) Guarded(anchors Anchors) (targets []string) {
 	for _, mask := range f.Hidden {
-		targets = append(targets, anchors.Abs(mask.Target))
+		if mask.Folder {
+			targets = append(targets, anchors.Abs(mask.Target))
+		}
 	}
 	writable := map[string]bool{}
 	for _, bind := range f.Binds {

@@ -44,6 +44,9 @@ func ParseAllow(text string) (Rule, error) {
 		rule.Low, rule.High = 443, 443
 		err = fmt.Errorf("%q has no port; write %q, or * for every port", text, rule.Allow())
 	}
+	if first := rule.Addresses.Addr(); err == nil && (first.IsMulticast() || first.IsUnspecified() && rule.Addresses.IsSingleIP()) {
+		err = fmt.Errorf(`%q is no one host's address; the public internet is "*"`, text)
+	}
 	return rule, err
 }
 
@@ -58,6 +61,9 @@ func parse(text string, protocol Protocol) (rule Rule, hasPort bool, err error) 
 	rule = Rule{Low: 1, High: math.MaxUint16, Protocol: protocol}
 	if strings.Contains(rest, "://") {
 		return rule, false, fmt.Errorf(`%q is a URL; write its host and port, such as "example.com:443"`, text)
+	}
+	if strings.ContainsAny(rest, ", ") {
+		return rule, false, fmt.Errorf("%q has a comma or a space; give each rule by itself", text)
 	}
 	for _, named := range []Protocol{TCP, UDP} {
 		if before, found := strings.CutSuffix(rest, "/"+named.String()); found {

@@ -24,22 +24,13 @@ func (o origin) companions() (roles []role) {
 	if len(o.Publish) > 0 {
 		roles = append(roles, roleGateway)
 	}
-	if len(o.hiddenFiles()) > 0 {
+	if o.VeiledFor != "" {
 		roles = append(roles, roleWarden)
 	}
 	if o.WayOut.Volume != "" {
 		roles = append(roles, roleEgress)
 	}
 	return roles
-}
-
-func (o origin) hiddenFiles() (targets []string) {
-	for _, mask := range o.Filesystem.Hidden {
-		if !mask.Folder {
-			targets = append(targets, o.Anchors.Abs(mask.Target))
-		}
-	}
-	return targets
 }
 
 // originOfObject returns the origin of a sandbox that has been observed or created.
@@ -68,10 +59,19 @@ func (e *Engine) companionSettings(address schema.Address, r role, o origin) set
 		e.asGateway(c, o.Publish)
 	case roleEgress:
 		e.asEgress(c, address, o.WayOut)
-	case roleWarden: // fanotify needs these capabilities, so the warden has no network and no files
-		c.Entrypoint, c.NetworkDisabled, c.Host.CapAdd = wire.WardenArgs(), true, []string{"CAP_DAC_READ_SEARCH", "CAP_SYS_ADMIN"}
+	case roleWarden:
+		asWarden(c, o)
 	}
 	return c
+}
+
+// asWarden gives the rights to mount in the sandbox's namespace. What serves the files has dropped them, and there is no network.
+func asWarden(c settings, o origin) {
+	c.Entrypoint, c.NetworkDisabled = wire.WardenArgs(string(o.VeiledFor), o.Filesystem.HiddenFiles(o.Anchors)), true
+	c.Host.CapAdd = []string{"CAP_DAC_READ_SEARCH", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_ADMIN", "CAP_SYS_CHROOT"}
+	c.Host.Resources = resources(schema.Limits{Memory: 1 << 30, Pids: 512})
+	c.Host.Devices = []container.DeviceMapping{{PathOnHost: "/dev/fuse", PathInContainer: "/dev/fuse", CgroupPermissions: "rw"}}
+	c.Host.SecurityOpt = append(c.Host.SecurityOpt, "apparmor=unconfined") // the engine's profile forbids every mount
 }
 
 // companionStatus starts the status of a sandbox that is in order but for a companion.
@@ -147,13 +147,13 @@ func (e *Engine) openCompanions(ctx context.Context, object *sandbox.Object) (er
 }
 
 func (e *Engine) openCompanion(ctx context.Context, address schema.Address, r role, o origin) error {
-	_, err := e.install(ctx)
-	if err = errors.Join(err, e.closeCompanion(ctx, address, r)); err == nil && r == roleGateway {
-		err = e.makeRoomForGateway(ctx, o.Publish)
-	}
 	c := e.companionSettings(address, r, o)
-	if c.Image = e.helperImage(); err == nil && r == roleEgress {
-		c.Image, err = e.egressImage(), e.installEgress(ctx)
+	var err error
+	if c.Image, err = e.companionImage(ctx, r); err == nil {
+		err = e.closeCompanion(ctx, address, r)
+	}
+	if err == nil && r == roleGateway {
+		err = e.makeRoomForGateway(ctx, o.Publish)
 	}
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -51,6 +52,9 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	var setup *saltedSetup
 	if s.HasWayOut() {
 		made, err := request.NewGatewaySetup()
+		if len(s.Network.Join) > 0 {
+			made.Peers = enginesResolver
+		}
 		if setup = &(saltedSetup{made, rand.Text()}); err != nil {
 			return err
 		}
@@ -88,11 +92,22 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	if err == nil {
 		err = e.client.ContainerStart(ctx, created.ID, container.StartOptions{})
 	}
+	if err == nil && e.owner == e.project { // a run's command waits by itself
+		err = e.awaitSetUp(ctx, created.ID, o)
+	}
 	if err != nil {
 		return errors.Join(err, e.closeCompanions(ctx, object), e.removeContainer(ctx, created.ID))
 	}
 	object.Running, object.Starting = true, true
 	return nil
+}
+
+// awaitSetUp returns once a sandbox has met the companions that it waits for, or with the reason why it could not.
+func (e *Engine) awaitSetUp(ctx context.Context, id string, o origin) error {
+	if o.VeiledFor == "" && o.WayOut.Volume == "" || e.runHelper(ctx, id, []string{wire.Program, wire.Ready}, nil, io.Discard) == nil {
+		return nil
+	}
+	return e.whyEnded(ctx, id) // with no reason, it is a job that has finished already
 }
 
 func (e *Engine) connect(ctx context.Context, object *sandbox.Object, join string) error {
@@ -112,8 +127,11 @@ func (e *Engine) originOf(ctx context.Context, request sandbox.Request, setup *s
 	if len(s.Filesystem.Binds) > 0 {
 		o.Anchors = request.Anchors
 	}
+	if len(s.Filesystem.HiddenFiles(o.Anchors)) > 0 {
+		o.VeiledFor = s.User
+	}
 	if setup != nil {
-		o.WayOut = wayOut{Volume: e.supportName(request.Address, roleRules, nonce()), Setup: digestOf(setup.file())}
+		o.WayOut = wayOut{Volume: e.supportName(request.Address, roleRules, nonce()), Setup: digestOf(setup.file()), EnablesIPv6: needsIPv6Enabled(s)}
 	}
 	if len(s.Secrets)+len(request.Passed) > 0 || setup != nil && len(setup.Roots) > 0 {
 		o.SecretsVolume = e.supportName(request.Address, roleSecrets, nonce())

@@ -30,6 +30,19 @@ import (
 type wayOut struct {
 	Volume string `json:"volume"`
 	Setup  string `json:"setup"` // a digest
+	// EnablesIPv6 is set where it has been turned on again for loopback.
+	EnablesIPv6 bool `json:"enables_ipv6,omitempty"`
+}
+
+const (
+	// enginesResolver knows the names of a network's members.
+	enginesResolver = "127.0.0.11:53"
+	ipv6Switch      = "net.ipv6.conf.lo.disable_ipv6"
+)
+
+// needsIPv6Enabled is asked because the engine turns IPv6 off in a container on one of our networks, and not every kernel has it to turn on.
+func needsIPv6Enabled(s *schema.Sandbox) bool {
+	return len(s.Network.Join) > 0 && slices.ContainsFunc(s.Network.Allow, func(rule schema.Allowed) bool { return rule[0] == '[' })
 }
 
 // saltedSetup is the stored form of a setup, whose digest must not help to guess what it holds.

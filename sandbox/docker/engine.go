@@ -27,10 +27,11 @@ type HelperProgram interface {
 	Binary(ctx context.Context, arch string) ([]byte, error)
 }
 
-// Programs are the helper's two parts.
+// Programs are the helper's parts.
 type Programs struct {
 	Helper HelperProgram // in every sandbox
 	Egress HelperProgram // only in a way out
+	Warden HelperProgram // only in a warden
 }
 
 // Engine is one project's view of one Docker engine.
@@ -46,7 +47,7 @@ type Engine struct {
 
 	installing sync.Mutex
 	installed  *installation
-	hasEgress  bool // its image is known to be there
+	imported   map[role]bool // companions whose images are known to be there
 	publishing sync.Mutex
 	// firstNetworks maps an observed container's ID to the network that it was created with, or to "".
 	firstNetworks sync.Map

@@ -25,7 +25,7 @@ type installation struct {
 	Path string `json:"path"`
 }
 
-// These are beside the helper, as the engine writes neither for a container with no network.
+// These are beside the helper: the engine writes no hosts for a container with no network, and its resolver forwards nothing from ours.
 const (
 	hostsFile    = "hosts"
 	resolverFile = "resolv.conf"
@@ -40,20 +40,27 @@ func (e *Engine) helperRepository() string {
 func (e *Engine) helperImage() string {
 	return e.helperRepository() + ":" + e.programs.Helper.Version()
 }
-func (e *Engine) egressImage() string {
-	return e.helperRepository() + ":egress-" + e.programs.Egress.Version()
-}
 
-// installEgress puts the image of a way out on the engine, unless it is there.
-func (e *Engine) installEgress(ctx context.Context) error {
+// companionImage returns the image of a companion, which it puts on the engine unless it is there.
+func (e *Engine) companionImage(ctx context.Context, r role) (string, error) {
+	program := map[role]HelperProgram{roleEgress: e.programs.Egress, roleWarden: e.programs.Warden}[r]
+	if program == nil {
+		_, err := e.install(ctx)
+		return e.helperImage(), err
+	}
 	e.installing.Lock()
 	defer e.installing.Unlock()
-	if e.hasEgress {
-		return nil
+	name := fmt.Sprintf("%s:%s-%s", e.helperRepository(), r, program.Version())
+	if !e.imported[r] {
+		if err := e.importProgram(ctx, name, program); err != nil {
+			return "", fmt.Errorf("installing the helper: %w", err)
+		}
+		if e.imported == nil {
+			e.imported = map[role]bool{}
+		}
+		e.imported[r] = true
 	}
-	err := e.importProgram(ctx, e.egressImage(), e.programs.Egress)
-	e.hasEgress = err == nil
-	return err
+	return name, nil
 }
 
 // install puts the helper on the engine, as an image and in a volume, unless it is there.
@@ -103,7 +110,6 @@ func (e *Engine) importProgram(ctx context.Context, name string, source HelperPr
 		{name: schema.HelperDir, mode: 0o755, folder: true},
 		{name: wire.LinkDir, mode: 0o755, folder: true},
 		{name: wire.Program, mode: 0o555, data: program},
-		{name: path.Join(schema.HelperDir, wire.EmptyFile), mode: 0o444},
 		{name: path.Join(schema.HelperDir, resolverFile), mode: 0o444, data: []byte("nameserver " + wire.Resolver + "\n")},
 		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},
 	})

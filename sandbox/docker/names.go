@@ -26,7 +26,7 @@ const (
 	roleResource role = "resource" // not a supporting object
 
 	roleGateway role = "gateway" // container: holds a sandbox's published ports
-	roleWarden  role = "warden"  // container: keeps a sandbox's hidden files from being opened
+	roleWarden  role = "warden"  // container: serves the folders of a sandbox's hidden files
 	roleEgress  role = "egress"  // container: a sandbox's way out
 	roleRules   role = "rules"   // volume: the state of that
 	roleLink    role = "link"    // volume: a sandbox's sockets to its companions

@@ -207,7 +207,8 @@ func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) (fields []strin
 	if want.Sandbox == nil {
 		return nil
 	}
-	if want.Sandbox.HasWayOut() && e.originOfObject(object).WayOut.Volume == "" { // it has no link to a gateway
+	// A container cannot gain its link to a gateway, or IPv6.
+	if out := e.originOfObject(object).WayOut; want.Sandbox.HasWayOut() && out.Volume == "" || needsIPv6Enabled(want.Sandbox) && !out.EnablesIPv6 {
 		fields = []string{"network.allow", "network.deny", "network.hosts"}
 	}
 	// A container cannot gain its first network, or lose the one that it was created with.

@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -107,6 +108,10 @@ func healthOf(h *container.HealthConfig) *schema.Health {
 
 func privilegesOf(host *container.HostConfig, o origin) (p schema.Privileges, seccomp []byte) {
 	p = schema.Privileges{Privileged: host.Privileged, Sysctls: host.Sysctls, Seccomp: schema.SeccompDefault}
+	if o.WayOut.EnablesIPv6 && p.Sysctls[ipv6Switch] == "0" {
+		p.Sysctls = maps.Clone(p.Sysctls)
+		delete(p.Sysctls, ipv6Switch)
+	}
 	for _, name := range host.CapAdd {
 		p.Capabilities = append(p.Capabilities, schema.CapabilityNamed(name))
 	}

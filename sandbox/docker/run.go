@@ -1,6 +1,8 @@
 package docker
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +18,9 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 
+	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/helper/wire"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -67,12 +71,31 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 		return 0, err
 	}
 	code, err = run.Exec(ctx, created.ID, command)
+	if code == killed || err != nil && !errors.Is(err, sandbox.ErrTimeout) {
+		err = cmp.Or(run.whyEnded(lasting, created.ID), err)
+	}
 	if request.Spec.Sandbox.HasWayOut() {
 		if entries, failure := run.finalLog(lasting, created); failure == nil && command.Tried != nil { // the command's outcome matters more
 			command.Tried(entries)
 		}
 	}
 	return code, err
+}
+
+// killed is the exit code of a command whose sandbox has ended under it.
+const killed = 128 + 9
+
+// whyEnded returns what a sandbox's first process said as it gave up, if it did.
+func (e *Engine) whyEnded(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond) // it ends just after the command, or not at all
+	defer cancel()
+	var said bytes.Buffer
+	_ = e.Logs(ctx, id, sandbox.LogRequest{Follow: true, Tail: 1, Stderr: &said})
+	c, err := e.inspect(context.WithoutCancel(ctx), id)
+	if reason, ours := strings.CutPrefix(strings.TrimSpace(said.String()), "sandform: "); ours && err == nil && c.State.ExitCode == wire.ExitFailure {
+		return errors.New(printable.Line(reason))
+	}
+	return nil
 }
 
 // prepareShared makes the volumes that a run mounts, and drops the networks that are not applied, where it would be alone.

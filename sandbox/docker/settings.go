@@ -44,6 +44,8 @@ type origin struct {
 	Helper        installation   `json:"helper"`
 	SecretsVolume string         `json:"secrets_volume,omitempty"`
 	WayOut        wayOut         `json:"way_out,omitzero"`
+	// VeiledFor is the user of a sandbox that has hidden files.
+	VeiledFor schema.User `json:"veiled_for,omitempty"`
 	// DefaultRuntime is the engine's, if the sandbox left the choice to it.
 	DefaultRuntime string `json:"default_runtime,omitempty"`
 }
@@ -82,7 +84,7 @@ func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetw
 	c := confined()
 	first := wire.Init{
 		StopSignal: s.StopSignal, Link: len(s.Network.Publish) > 0, WayOut: o.WayOut.Volume != "",
-		Guard: s.Filesystem.Guarded(o.Anchors), Hidden: o.hiddenFiles(), Command: s.Entrypoint,
+		Guard: s.Filesystem.Guarded(o.Anchors), Veiled: o.VeiledFor != "", Command: s.Entrypoint,
 	}
 	c.Image, c.Entrypoint, c.Cmd = s.ImageID, first.Args(), s.Command
 	c.Hostname, c.User, c.WorkingDir = address.Hostname(), string(s.User), string(s.Workdir)
@@ -106,15 +108,17 @@ func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetw
 	// With no network at all, the engine skips half the work of starting a container.
 	if c.NetworkDisabled = firstNetwork == ""; !c.NetworkDisabled {
 		c.Host.NetworkMode = container.NetworkMode(firstNetwork)
-		if c.Host.DNS = []string{noResolver}; first.WayOut { // the engine's resolver asks it from inside the sandbox's namespace
-			c.Host.DNS, c.Host.DNSSearch = []string{wire.Resolver}, []string{"."}
-		}
+		c.Host.DNS = []string{noResolver}
 	}
 	c.Host.RestartPolicy = restartPolicy(s.Restart)
 	c.Host.Resources = resources(s.Limits)
 	c.Host.Runtime = cmp.Or(s.OCIRuntime, o.DefaultRuntime)
 	c.Host.ReadonlyRootfs = !s.Filesystem.WritableRoot
 	c.grant(s.Privileges, seccomp)
+	if o.WayOut.EnablesIPv6 {
+		c.Host.Sysctls = map[string]string{ipv6Switch: "0"}
+		maps.Copy(c.Host.Sysctls, s.Privileges.Sysctls)
+	}
 	e.addMounts(c, address, s, o)
 	return c
 }
@@ -190,10 +194,8 @@ func (e *Engine) addMounts(c settings, address schema.Address, s *schema.Sandbox
 		add(e.linkMount(address))
 	}
 	for _, mask := range s.Filesystem.Hidden {
-		if target := o.Anchors.Abs(mask.Target); mask.Folder {
-			addTmpfs(target, "ro,mode=555")
-		} else {
-			add(fromHelper(wire.EmptyFile, target))
+		if mask.Folder {
+			addTmpfs(o.Anchors.Abs(mask.Target), "ro,mode=555")
 		}
 	}
 	for _, bind := range s.Filesystem.Binds {
@@ -217,7 +219,7 @@ func (e *Engine) addMounts(c settings, address schema.Address, s *schema.Sandbox
 	if c.NetworkDisabled {
 		add(fromHelper(hostsFile, "/etc/hosts"))
 	}
-	if c.NetworkDisabled && o.WayOut.Volume != "" {
+	if o.WayOut.Volume != "" {
 		add(fromHelper(resolverFile, "/etc/resolv.conf"))
 	}
 }

@@ -41,7 +41,7 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	}
 	helpers, volumesErr := e.sweepVolumes(ctx, needed)
 	if helpers > 0 || sandboxes == 0 {
-		e.installed, e.hasEgress = nil, false
+		e.installed, e.imported = nil, nil
 		err = errors.Join(err, e.sweepHelperImages(ctx))
 	}
 	return errors.Join(err, volumesErr)

@@ -44,13 +44,13 @@ func (g *Gateway) Attach(ctx context.Context, link *trap.Link) (wait func(), err
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if a.trap, err = trap.Set(link); err == nil {
-		err = a.steer(g.policy.Load())
+		err = steer(a.trap, g.policy.Load())
 	}
 	if err != nil {
 		a.trap.Close()
 		return nil, err
 	}
-	g.retrap = a.steer
+	g.trap.Store(a.trap)
 	var working sync.WaitGroup
 	working.Go(func() { a.trap.Ask(a.judge) })
 	for _, listener := range a.trap.Listeners {
@@ -80,20 +80,20 @@ func (g *Gateway) detach(t *trap.Trap) {
 		g.mutex.Unlock()
 	}
 	defer g.mutex.Unlock()
-	g.retrap = nil
+	g.trap.Store(nil)
 	t.Close()
 	for f := range g.flows {
 		f.end(nil)
 	}
 }
 
-func (a *attachment) steer(p *policy) error {
+func steer(t *trap.Trap, p *policy) error {
 	for _, rule := range p.allow {
-		if rule.Addresses.Addr().Is6() && !a.trap.HasIPv6() {
+		if rule.Addresses.Addr().Is6() && !t.HasIPv6() {
 			return errors.New("the rule " + rule.Allow() + " cannot be kept, as IPv6 is turned off in the sandbox")
 		}
 	}
-	return a.trap.Steer(p.onLoopback())
+	return t.Steer(p.onLoopback())
 }
 
 // judge is asked about the first packet of each TCP connection, and about each UDP one.

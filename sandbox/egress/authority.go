@@ -13,6 +13,9 @@ import (
 	"time"
 )
 
+// localhost is the one name that a program turns into an address without asking.
+const localhost = "localhost"
+
 // clockSkew is how far the machine that applies may be ahead of the one that runs the sandbox.
 const clockSkew = 24 * time.Hour
 
@@ -58,6 +61,9 @@ func (a *authority) issue(t target) (*tls.Certificate, error) {
 		template.DNSNames = []string{t.name}
 	} else {
 		template.IPAddresses = []net.IP{t.address.AsSlice()}
+	}
+	if t.address.IsLoopback() {
+		template.DNSNames = []string{localhost}
 	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, a.certificate, a.leaf.Public(), a.key)
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	mostRequests = 1024 // at once; further ones wait
+	mostRequests = 1024 // at once; further ones are turned away, as a queue would hold their headers
 	// mostStreams bounds the requests on one connection, and so the connections that it needs to a server without HTTP/2.
 	mostStreams = 100
 )
@@ -77,6 +77,7 @@ type interceptor struct {
 	secure      bool
 	spare       chan net.Conn // the connection that the flow has made already
 	proxy       *httputil.ReverseProxy
+	upgrades    *http.Transport // HTTP/2 has none
 }
 
 // speech is how the sandbox has begun a connection.
@@ -120,7 +121,14 @@ func (f *flow) intercept(client, server net.Conn, credentials []credential, kind
 		DisableCompression: true, MaxResponseHeaderBytes: 4 * longestHead, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute,
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 4 << 20},
 	}
+	if strings.EqualFold(f.serverName, localhost) {
+		transport.TLSClientConfig.ServerName = localhost
+	}
+	i.upgrades = transport.Clone()
+	i.upgrades.Protocols, i.upgrades.TLSClientConfig.NextProtos, i.upgrades.TLSNextProto = new(http.Protocols), nil, nil
+	i.upgrades.Protocols.SetHTTP1(true)
 	defer transport.CloseIdleConnections()
+	defer i.upgrades.CloseIdleConnections()
 	i.proxy = &httputil.ReverseProxy{Transport: transport, Rewrite: i.rewrite, FlushInterval: -1, ErrorLog: discarded, BufferPool: buffers, ErrorHandler: i.fail}
 
 	listener := &oneConnection{connection: make(chan net.Conn, 1), address: client.LocalAddr()}
@@ -170,7 +178,7 @@ func (i *interceptor) dialUpstream(context.Context, string, string) (net.Conn, e
 func (i *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The certificate vouches for one host, and a server that has others must not be asked for them.
 	asked := netrule.CleanName(hostOf(r.Host))
-	if asked != i.target.host() && asked != "" && (asked != "localhost" || !i.target.address.IsLoopback()) {
+	if asked != i.target.host() && asked != "" && (asked != localhost || !i.target.address.IsLoopback()) {
 		i.fail(w, r, &refusal{reason: fmt.Sprintf("it asked that host for %.253q", asked)})
 		return
 	} else if strings.EqualFold(r.Method, http.MethodTrace) || r.Method == http.MethodConnect {
@@ -180,7 +188,9 @@ func (i *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	select {
 	case i.gateway.requests <- struct{}{}:
 		defer func() { <-i.gateway.requests }()
-	case <-r.Context().Done():
+	default:
+		i.note("", &refusal{reason: "the sandbox has too many requests under way"})
+		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
@@ -193,6 +203,9 @@ func (i *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header()["Date"], w.Header()["Content-Type"] = nil, nil // or else they would be made up
 	masked, proxy := newMasker(w, secrets), *i.proxy
+	if r.Header.Get("Upgrade") != "" {
+		proxy.Transport = i.upgrades
+	}
 	proxy.ModifyResponse = func(response *http.Response) error {
 		masked.maskHeader(response.Header) // those of an upgrade do not go through the writer
 		return nil
@@ -211,9 +224,7 @@ func (i *interceptor) rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
-	if r.Out.Header.Get("Accept-Encoding") != "" {
-		r.Out.Header.Set("Accept-Encoding", "identity") // a value could not be masked in a compressed answer
-	}
+	r.Out.Header.Set("Accept-Encoding", "identity") // a value could not be masked in a compressed answer
 }
 
 func (i *interceptor) fail(w http.ResponseWriter, r *http.Request, err error) {

@@ -118,17 +118,17 @@ func (c *conversation) relay(client net.Conn) {
 	if err != nil {
 		return
 	}
-	go passDatagrams(client, server, 0)
-	passDatagrams(server, client, conversationLife)
+	silence := time.AfterFunc(conversationLife, func() { c.close(nil) })
+	defer silence.Stop()
+	go passDatagrams(client, server, silence)
+	passDatagrams(server, client, silence)
 }
 
-// passDatagrams ends when from is closed, or has been quiet for life, if that is not zero.
-func passDatagrams(to, from net.Conn, life time.Duration) {
+// passDatagrams ends when from is closed.
+func passDatagrams(to, from net.Conn, silence *time.Timer) {
 	for datagram := make([]byte, largestDatagram); ; {
-		if life > 0 {
-			_ = from.SetReadDeadline(time.Now().Add(life)) // it fails only once closed, as the read then does
-		}
 		if size, err := from.Read(datagram); err == nil {
+			silence.Reset(conversationLife)
 			_, _ = to.Write(datagram[:size]) // one may be lost
 		} else if !errors.Is(err, syscall.ECONNREFUSED) { // which is about an earlier one
 			return

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/sandform/sandform/internal/netrule"
+	"github.com/sandform/sandform/sandbox/egress/trap"
 )
 
 // mostConnections bounds the TCP connections that a sandbox has through its gateway.
@@ -31,16 +32,18 @@ type Gateway struct {
 	credentials []credential
 	authority   *authority
 
+	peers netip.AddrPort
+
+	trap      atomic.Pointer[trap.Trap] // while a sandbox is attached
 	policy    atomic.Pointer[policy]
 	naming    sync.Mutex
 	names     *recent[netip.Addr, string] // behind stand-ins
 	addresses *recent[string, []netip.Addr]
 	requests  chan struct{} // a place for each request that is being given credentials
 
-	mutex sync.Mutex
-	flows map[*flow]bool
-	// retrap tells the sandbox's kernel of new rules, while there is one.
-	retrap func(*policy) error
+	mutex       sync.Mutex
+	flows       map[*flow]bool
+	connections int // the flows that are TCP
 }
 
 // New returns a gateway that no sandbox is attached to yet.
@@ -54,6 +57,7 @@ func New(setup Setup, rules Rules, log *Log) (g *Gateway, err error) {
 			return pool
 		}),
 	}
+	g.peers, _ = netip.ParseAddrPort(setup.Peers)
 	if setup.Proxy != "" {
 		g.proxies = (&httpproxy.Config{HTTPSProxy: setup.Proxy, NoProxy: setup.NoProxy}).ProxyFunc()
 	}
@@ -67,7 +71,7 @@ func New(setup Setup, rules Rules, log *Log) (g *Gateway, err error) {
 	return g, errors.Join(err, g.SetRules(rules))
 }
 
-// SetRules replaces the rules, and closes the connections that they do not allow.
+// SetRules replaces the rules, and closes the connections that they do not allow. With an error, nothing has changed.
 func (g *Gateway) SetRules(rules Rules) error {
 	p, err := rules.parse()
 	if err != nil {
@@ -80,14 +84,16 @@ func (g *Gateway) SetRules(rules Rules) error {
 	}
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
+	if attached := g.trap.Load(); attached != nil {
+		if err := steer(attached, p); err != nil {
+			return err
+		}
+	}
 	g.policy.Store(p)
 	for f := range g.flows {
 		if err := f.judge(p); err != nil {
 			f.end(err)
 		}
-	}
-	if g.retrap != nil {
-		return g.retrap(p)
 	}
 	return nil
 }
@@ -121,7 +127,7 @@ func (g *Gateway) open(ctx context.Context, to netip.AddrPort, protocol netrule.
 	switch {
 	case !f.lookup && isStandIn(f.target.address):
 		err = &refusal{reason: "that address stands for no name; look the name up again"}
-	case err == nil && protocol == netrule.TCP && len(g.flows) >= mostConnections:
+	case err == nil && protocol == netrule.TCP && g.connections >= mostConnections:
 		err = &refusal{reason: "the sandbox has too many connections"}
 	}
 	if err != nil {
@@ -129,7 +135,9 @@ func (g *Gateway) open(ctx context.Context, to netip.AddrPort, protocol netrule.
 		return nil, err
 	}
 	f.ctx, f.cancel = context.WithCancelCause(ctx)
-	g.flows[f] = true
+	if g.flows[f] = true; protocol == netrule.TCP {
+		g.connections++
+	}
 	return f, nil
 }
 
@@ -197,7 +205,9 @@ func (f *flow) end(reason error) {
 		}
 		socket.Close()
 	}
-	f.sockets = nil
+	if f.sockets = nil; f.gateway.flows[f] && f.target.protocol == netrule.TCP {
+		f.gateway.connections--
+	}
 	delete(f.gateway.flows, f)
 }
 

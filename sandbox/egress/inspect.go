@@ -36,14 +36,35 @@ type clientHello struct {
 
 func (h *clientHello) reader() io.Reader { return bytes.NewReader(h.raw) }
 
-// readHello returns nil, having consumed nothing, if the stream is not TLS.
-func readHello(from *bufio.Reader) (*clientHello, error) {
-	const changeCipher, handshake = 20, 22 // with an alert between them; some servers skip those two
+// startsTLS looks at more than the record's type, since other protocols start with a length that could be anything.
+// It also takes what a lenient server would: any version, and an alert or an empty record before the greeting.
+func startsTLS(from *bufio.Reader) bool {
+	const changeCipher, handshake, greeting = 20, 22, 1
 	start, _ := from.Peek(1)
 	if len(start) == 0 || start[0] < changeCipher || start[0] > handshake {
-		return nil, nil
+		return false
 	}
-	if start, _ = from.Peek(2); len(start) < 2 || start[1] != 3 && (start[0] != handshake || start[1] >= 0x10) {
+	if start, _ = from.Peek(2); len(start) < 2 || start[1] >= 0x10 {
+		return false
+	}
+	if start, _ = from.Peek(6); len(start) < 6 {
+		return false
+	}
+	switch length := int(start[3])<<8 | int(start[4]); {
+	case start[0] != handshake:
+		return start[1] == 3 && start[2] != 0 && length <= 2
+	case length == 0:
+		return start[5] >= changeCipher && start[5] <= handshake
+	case start[5] != greeting || length < 5:
+		return start[5] == greeting
+	}
+	start, _ = from.Peek(10)
+	return len(start) == 10 && start[6] == 0 && start[9] >= 3 // the greeting's own length and version
+}
+
+// readHello returns nil, having consumed nothing, if the stream is not TLS.
+func readHello(from *bufio.Reader) (*clientHello, error) {
+	if !startsTLS(from) {
 		return nil, nil
 	}
 	var raw bytes.Buffer
@@ -114,7 +135,9 @@ func (i *inspector) pass(data []byte, names ...string) error {
 // These are looser than the standard, as servers are.
 var (
 	couldBeRequest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*[!#-'*+.^-z|~0-9A-Z-]*(\s|$)`) })
-	requestLine    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^\s*\S+\s+(\w+://|.*\shttp/\d)`) })
+	requestLine    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^\s*\S+\s+\S.*\shttp/\d`) })
+	// oldRequest is HTTP/0.9, which has no headers, asking for a host.
+	oldRequest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*GET\s+\w+://([^/?\s]*)`) })
 )
 
 // startsRequest judges by what has arrived, which for any real client is the whole first line.
@@ -142,6 +165,8 @@ func (i *inspector) firstLine() (line []byte, err error) {
 		case end >= 0 && requestLine().Match(line):
 			i.unsent = len(line) - sent
 			return line, nil
+		case end >= 0 && oldRequest().Match(line):
+			return nil, i.claims(hostOf(string(oldRequest().FindSubmatch(line)[1])))
 		case end >= 0 || !couldBeRequest().Match(line[:min(len(line), 64)]):
 			return nil, nil
 		case len(line) > longestHead && bytes.ContainsAny(line, " \t"):

@@ -59,7 +59,7 @@ func (m *masker) WriteHeader(status int) {
 func (m *masker) Write(p []byte) (int, error) {
 	data := p
 	if len(m.carry) > 0 {
-		data = append(m.carry, p...)
+		data = slices.Concat(m.carry, p)
 	}
 	data = m.mask(data)
 	start := len(data)

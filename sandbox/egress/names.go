@@ -17,6 +17,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/sandform/sandform/internal/netrule"
+	"github.com/sandform/sandform/sandbox/egress/trap"
+	"github.com/sandform/sandform/sandbox/helper/wire"
 )
 
 // A name that may be looked up gets a stand-in address of its own, from 198.18.0.0/15, which no real host has. So the
@@ -81,6 +83,9 @@ func (g *Gateway) answer(ctx context.Context, query []byte) []byte {
 	if err != nil || questionErr != nil || header.Response {
 		return nil
 	}
+	if known := g.askPeers(query); known != nil {
+		return known
+	}
 	reply := dnsmessage.Message{
 		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
 		Questions: []dnsmessage.Question{question},
@@ -107,6 +112,27 @@ func (g *Gateway) answer(ctx context.Context, query []byte) []byte {
 	}
 	packed, _ := reply.Pack() // a name that cannot be packed gets no reply
 	return packed
+}
+
+// askPeers returns the reply for the name of a member of one of the sandbox's networks, or nil. The query stays in the sandbox.
+func (g *Gateway) askPeers(query []byte) []byte {
+	attached := g.trap.Load()
+	if !g.peers.IsValid() || attached == nil {
+		return nil
+	}
+	server, err := attached.Converse(trap.Ends{From: g.peers, To: netip.AddrPortFrom(netip.AddrFrom4(wire.GatewayAddress()), 0)})
+	if err != nil {
+		return nil
+	}
+	defer server.Close()
+	_ = server.SetDeadline(time.Now().Add(time.Second)) // these two fail only if the read does
+	_, _ = server.Write(query)
+	reply := make([]byte, longestQuery)
+	size, _ := server.Read(reply)
+	if header, err := new(dnsmessage.Parser).Start(reply[:size]); err != nil || header.RCode != dnsmessage.RCodeSuccess {
+		return nil
+	}
+	return reply[:size]
 }
 
 func lookupFailure(err error) error {

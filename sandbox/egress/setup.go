@@ -22,6 +22,9 @@ type Setup struct {
 	Authority []byte `json:"authority,omitempty"`
 	Key       []byte `json:"key,omitempty"`
 
+	// Peers is a name server inside the sandbox that knows the others on its networks, or "".
+	Peers string `json:"peers,omitempty"`
+
 	// The rest is the host's.
 	Proxy   string `json:"proxy,omitempty"`
 	NoProxy string `json:"no_proxy,omitempty"`

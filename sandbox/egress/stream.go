@@ -115,7 +115,17 @@ func (f *flow) relay(client *net.TCPConn, from *bufio.Reader, hello *clientHello
 	}
 	err = f.finish(server, err)
 	f.sending.Store(false)
-	return errors.Join(err, <-answered)
+	// A program that has closed its socket looks the same as one that awaits an answer, until a keep-alive probe fails.
+	for probe := time.NewTicker(5 * time.Second); ; {
+		select {
+		case failure := <-answered:
+			return errors.Join(err, failure)
+		case <-probe.C:
+			if _, gone := client.Write(nil); gone != nil {
+				f.close(gone)
+			}
+		}
+	}
 }
 
 // finish passes on an orderly end as one, which leaves the other direction open, and a failure as a failure.

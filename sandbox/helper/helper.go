@@ -39,6 +39,12 @@ func NewEgress(source fs.FS) *Program {
 		"sandbox/egress/*.go", "sandbox/egress/trap/*.go", "sandbox/helper/relay/*.go", "sandbox/helper/wire/*.go")
 }
 
+// NewWarden returns the part of the helper that keeps a sandbox's files hidden. It needs modules too.
+func NewWarden(source fs.FS) *Program {
+	return newProgram(source, "sandbox/veil/program/*.go", "go.mod", "go.sum", "audit/procfs/*.go",
+		"internal/mounting/*.go", "sandbox/veil/*.go", "sandbox/helper/relay/*.go", "sandbox/helper/wire/*.go")
+}
+
 func newProgram(source fs.FS, files ...string) *Program {
 	p := &Program{source: source, files: files, binaries: map[string][]byte{}}
 	p.version = sync.OnceValue(p.hashSource)

@@ -97,7 +97,7 @@ func (s *site) launchOf(request sandbox.Request, image, workdir string, setup *e
 		}
 	}
 	l.addWayOut(setup)
-	l.veilHiddenFiles()
+	l.veilHiddenFiles(spec.Filesystem.HiddenFiles(anchors))
 	l.Mounts = append(l.Mounts, child.Mount{Kind: child.Folder, Target: l.Workdir})
 	// Parents come first, and before them the files that other mounts are made from.
 	slices.SortStableFunc(l.Mounts, func(a, b child.Mount) int { return depth(a.Target) - depth(b.Target) })
@@ -129,11 +129,9 @@ func (l *layout) addRules(s *site, request sandbox.Request, home string) {
 		}
 	}
 	for _, mask := range spec.Filesystem.Hidden {
-		m := child.Mount{Kind: child.Inner, Source: emptyFile, Target: anchors.Abs(mask.Target), Covers: true}
 		if mask.Folder {
-			m.Kind, m.Mode = child.Memory, 0o755
+			choose(child.Mount{Kind: child.Memory, Target: anchors.Abs(mask.Target), Mode: 0o755, Covers: true})
 		}
-		choose(m)
 	}
 	for _, bind := range spec.Filesystem.Binds {
 		source, target := anchors.Abs(bind.Source), anchors.Abs(bind.Target)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// disarm makes NET_ADMIN of no use against the host's network, which this container shares. It is needed
+// disarm keeps NET_ADMIN from reconfiguring the host's network, which this container shares. It is needed
 // only on sockets that the sandbox has made, so netlink sockets, ioctl, iptables' options and BPF are refused.
 func disarm() error {
 	const (

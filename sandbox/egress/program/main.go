@@ -49,6 +49,14 @@ func setRules() error {
 	if err != nil {
 		return err
 	}
+	before, _ := os.ReadFile(wire.EgressRules)
+	if err = putInForce(rules); err != nil {
+		_ = putInForce(before) // if this fails too, nothing is let out
+	}
+	return err
+}
+
+func putInForce(rules []byte) error {
 	file, err := os.Create(wire.EgressRules + ".new")
 	if err != nil {
 		return err
@@ -88,7 +96,7 @@ func serve() error {
 		return err
 	}
 	rules := &ruleFile{gateway: gateway}
-	_ = rules.load() // it stays closed, and drift says why
+	_ = rules.load(false) // it stays closed, and drift says why
 	control, controlErr := relay.Listen("unix", controlSocket)
 	sandboxes, err := relay.Listen("unix", wire.EgressSocket)
 	if err = errors.Join(err, controlErr); err != nil {
@@ -128,7 +136,8 @@ type ruleFile struct {
 	loaded  []byte
 }
 
-func (r *ruleFile) load() error {
+// load keeps the rules in force if those that are being set are refused, since the file is then put back.
+func (r *ruleFile) load(beingSet bool) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	var rules egress.Rules
@@ -139,18 +148,20 @@ func (r *ruleFile) load() error {
 	if err = cmp.Or(err, json.Unmarshal(text, &rules)); err == nil {
 		err = r.gateway.SetRules(rules)
 	}
-	if r.loaded = text; err != nil {
+	if err == nil {
+		r.loaded = text
+	} else if !beingSet { // somebody has spoilt the file
 		r.loaded = nil
-		return errors.Join(err, r.gateway.SetRules(egress.Rules{}))
+		_ = r.gateway.SetRules(egress.Rules{})
 	}
-	return nil
+	return err
 }
 
 func (r *ruleFile) follow(control *net.UnixListener) {
 	for {
 		_ = control.SetDeadline(time.Now().Add(time.Second)) // it is never closed
 		asker, _ := control.Accept()
-		if err := r.load(); asker != nil {
+		if err := r.load(asker != nil); asker != nil {
 			if err != nil {
 				_, _ = io.WriteString(asker, err.Error()) // it may have gone
 			}

@@ -114,13 +114,6 @@ type poll struct {
 
 const readable, urgent = 0x1, 0x2
 
-// TableChanged reports whether an open mount table has changed since this was last asked.
-func TableChanged(table int) bool {
-	polled := poll{fd: int32(table), events: urgent}
-	_, _, errno := syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&polled)), 1, uintptr(unsafe.Pointer(&syscall.Timespec{})), 0, 0, 0)
-	return errno != 0 || polled.happened != 0
-}
-
 // await returns when a mount has changed, or something on the way to one has been renamed.
 func (w *watch) await() {
 	for {

@@ -24,7 +24,8 @@ func prebuild(architectures []string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	for _, program := range []*helper.Program{helper.New(os.DirFS(".")), helper.NewEgress(os.DirFS("."))} {
+	source := os.DirFS(".")
+	for _, program := range []*helper.Program{helper.New(source), helper.NewEgress(source), helper.NewWarden(source)} {
 		for _, arch := range architectures {
 			binary, err := program.Binary(context.Background(), arch)
 			if err != nil {

@@ -55,7 +55,6 @@ func supervise(command, keep []string, timeout time.Duration, stopMark string) (
 	if err := reserveThreads(4); err != nil {
 		return 0, err
 	}
-	awaitReady()
 	child, err := launch(command, keep)
 	if err != nil {
 		return 0, err

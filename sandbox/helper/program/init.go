@@ -19,7 +19,7 @@ func runInit(request wire.Init) (int, error) {
 	if request.Link || request.Waits() {
 		threads++ // to wait in the poller
 	}
-	if len(request.Guard) > 0 {
+	if len(request.Guard) > 0 || request.Veiled {
 		threads++
 	}
 	received, exited := make(chan os.Signal, 32), make(chan os.Signal, 1)
@@ -30,8 +30,9 @@ func runInit(request wire.Init) (int, error) {
 		return 0, err
 	}
 	keeper := guard.Guard{Deciding: &ending, Exit: func(lost error) { os.Exit(fail(lost)) }}
-	if len(request.Hidden) > 0 {
-		if err := engageWarden(request.Hidden, keeper.End); err != nil {
+	if request.Veiled {
+		folders, err := awaitVeils(keeper.End)
+		if request.Guard = append(request.Guard, folders...); err != nil {
 			return 0, err
 		}
 	}

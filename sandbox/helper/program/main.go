@@ -63,6 +63,11 @@ func run(args []string) (int, error) {
 	if request, ok := wire.ParseInit(args); ok {
 		return runInit(request)
 	}
+	if len(args) > 1 && args[1] != "gateway" {
+		if err := awaitReady(); err != nil {
+			return 0, err
+		}
+	}
 	if request, ok := wire.ParseExec(args); ok {
 		return runExec(request)
 	}
@@ -82,8 +87,8 @@ func run(args []string) (int, error) {
 		return endExec(operands[0])
 	case verb == "gateway":
 		return 0, runGateway(operands)
-	case verb == "warden":
-		return 0, runWarden()
+	case verb == wire.Ready:
+		return 0, nil
 	case verb == "scan" && len(operands) == 0:
 		return 0, runScan()
 	case verb == "pack" && len(operands) == 1:

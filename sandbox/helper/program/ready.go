@@ -22,11 +22,12 @@ func announceReady(request wire.Init) error {
 }
 
 // awaitReady needs no deadline: the first process either gets ready or ends the sandbox.
-func awaitReady() {
+func awaitReady() error {
 	line, _ := os.ReadFile("/proc/1/cmdline")
 	for first, _ := wire.ParseInit(strings.Split(string(line), "\x00")); first.Waits(); time.Sleep(time.Millisecond) {
 		if name, _ := os.ReadFile("/proc/1/comm"); string(name) == readyName+"\n" {
-			return
+			return reenter()
 		}
 	}
+	return nil
 }

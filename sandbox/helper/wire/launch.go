@@ -25,12 +25,15 @@ type Init struct {
 	Link       bool     // hand sockets to the gateway
 	WayOut     bool     // and to the companion that is its way out
 	Guard      []string // mount points that the sandbox must not outlive
-	Hidden     []string // files for the warden to stand before
+	Veiled     bool     // have the warden hide files
 	Command    []string // none idles
 }
 
+// Ready is the verb that only waits for the first process, as every other does before its work.
+const Ready = "ready"
+
 // Waits reports whether nothing may run until the first process has met a companion.
-func (i Init) Waits() bool { return len(i.Hidden) > 0 || i.WayOut }
+func (i Init) Waits() bool { return i.Veiled || i.WayOut }
 
 // Args returns the command line.
 func (i Init) Args() []string {
@@ -47,8 +50,8 @@ func (i Init) Args() []string {
 	for _, path := range i.Guard {
 		args = append(args, "-guard="+path)
 	}
-	for _, path := range i.Hidden {
-		args = append(args, "-hidden="+path)
+	if i.Veiled {
+		args = append(args, "-veiled")
 	}
 	return append(append(args, "--"), i.Command...)
 }
@@ -69,8 +72,8 @@ func ParseInit(args []string) (parsed Init, ok bool) {
 			parsed.WayOut = true
 		case "-guard":
 			parsed.Guard = append(parsed.Guard, value)
-		case "-hidden":
-			parsed.Hidden = append(parsed.Hidden, value)
+		case "-veiled":
+			parsed.Veiled = true
 		default:
 			return Init{}, false
 		}
@@ -85,8 +88,10 @@ func HealthArgs(timeout string, command []string) []string {
 	return append([]string{Program, "health", timeout}, command...)
 }
 
-// WardenArgs returns the command line of a warden.
-func WardenArgs() []string { return []string{Program, "warden"} }
+// WardenArgs returns the command line of a warden, for a sandbox's UID:GID and its hidden files.
+func WardenArgs(user string, hidden []string) []string {
+	return append([]string{Program, user}, hidden...)
+}
 
 // GatewayArgs returns the command line of a gateway. Each forward is
 // LISTEN:PORT/PROTOCOL: a port of the gateway's, and the sandbox's that it leads to.

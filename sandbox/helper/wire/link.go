@@ -4,15 +4,9 @@ package wire
 // The gateway sends one of the Want bytes, and gets it back with a new socket attached.
 const LinkSocket = LinkDir + "/gateway"
 
-// WardenSocket is where a warden listens. The first process sends MountTable with its own attached, and then each
-// hidden file's name with its folder attached. For each it gets back one byte: an error number, or zero.
-const (
-	WardenSocket = LinkDir + "/warden"
-	MountTable   = "/"
-)
-
-// EmptyFile, beside the helper, is mounted over each hidden file.
-const EmptyFile = "empty"
+// WardenSocket is where a warden listens. The first process sends its mount namespace, and gets a message with each
+// folder that was veiled, and then SetUp. CannotSetUp and a reason, then or later, mean that the sandbox must end.
+const WardenSocket = LinkDir + "/warden"
 
 // What a gateway can ask for.
 const (

@@ -103,7 +103,7 @@ type Mount struct {
 	Mode     uint32 `json:",omitempty"` // of Memory and File
 	Size     int64  `json:",omitempty"` // of Memory
 	Data     []byte `json:",omitempty"`
-	// Covered is as in veil.Folder.
+	// Covered is as in package veil.
 	Covered map[string]bool `json:",omitempty"`
 	// Covers says that Target must exist already, and Optional that the mount is left out if it does not.
 	Covers   bool `json:",omitempty"`

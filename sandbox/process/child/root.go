@@ -3,6 +3,7 @@
 package child
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandform/sandform/internal/mounting"
 )
 
 const (
@@ -71,7 +74,7 @@ func buildRoot(launch *Launch, veil *Conn) ([]writable, error) {
 	}
 	b.keep(root, launch.WritableRoot)
 	for _, fd := range b.toSeal {
-		if err := restrict(fd, unix.MOUNT_ATTR_RDONLY, 0); err != nil {
+		if err := mounting.Restrict(fd, unix.MOUNT_ATTR_RDONLY, 0); err != nil {
 			return nil, fmt.Errorf("making a mount read-only: %w", err)
 		}
 	}
@@ -110,7 +113,7 @@ func (b *builder) gather() (err error) {
 		}
 	}
 	// It shows only what the reader could trace, which this process is not.
-	if b.proc, err = newMount("proc", inert, "hidepid", "ptraceable"); err != nil {
+	if b.proc, err = mounting.New("proc", inert, "hidepid", "ptraceable"); err != nil {
 		return fmt.Errorf("mounting /proc (%w); a container that covers parts of its own /proc forbids that", err)
 	}
 	return nil
@@ -118,29 +121,24 @@ func (b *builder) gather() (err error) {
 
 // gatherVeiled mounts the file system that is served from outside, and copies each of its folders.
 func (b *builder) gatherVeiled(server *Conn) error {
-	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0) // it must be opened in the namespace that mounts it
+	device, served, err := mounting.Veil(os.Getuid(), os.Getgid())
+	if err == nil {
+		err = errors.Join(Send(server, Event{}, device), unix.Close(device))
+	}
 	if err != nil {
 		return err
 	}
-	defer unix.Close(device)
-	served, err := newMount("fuse", harmless, "fd", strconv.Itoa(device), "rootmode", "40000",
-		"user_id", strconv.Itoa(os.Getuid()), "group_id", strconv.Itoa(os.Getgid()))
-	if err != nil {
-		return err
-	}
-	defer unix.Close(served)
-	// Only what is attached can be copied, and the devices are already taken.
-	if err := errors.Join(Send(server, Event{}, device), attach(served, "/dev")); err != nil {
-		return err
-	}
-	index := 0
+	var veiled []int
 	for i, m := range b.launch.Mounts {
-		if m.Kind == Veiled && err == nil {
-			b.sources[i], err = clone(served, strconv.Itoa(index), grantAttributes(m.Writable))
-			index++
+		if m.Kind == Veiled {
+			veiled = append(veiled, i)
 		}
 	}
-	return errors.Join(err, unix.Unmount("/dev", unix.MNT_DETACH))
+	folders, err := mounting.Split(served, len(veiled))
+	for i, fd := range folders {
+		b.sources[veiled[i]], err = fd, cmp.Or(err, mounting.Restrict(fd, grantAttributes(b.launch.Mounts[veiled[i]].Writable), 0))
+	}
+	return err
 }
 
 func grantAttributes(isWritable bool) uint64 {
@@ -150,9 +148,13 @@ func grantAttributes(isWritable bool) uint64 {
 	return harmless | unix.MOUNT_ATTR_RDONLY
 }
 
-// cloneGrant follows no link: the plan resolved them all, so one that is there now was put there since.
+// OpenGrant follows no link: the plan resolved them all, so one that is there now was put there since.
+func OpenGrant(source string) (int, error) {
+	return unix.Openat2(unix.AT_FDCWD, source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
 func cloneGrant(source string, isWritable bool) (int, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	fd, err := OpenGrant(source)
 	if err != nil {
 		return -1, err
 	}
@@ -165,34 +167,7 @@ func clone(at int, path string, attributes uint64) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	return fd, restrict(fd, attributes, unix.AT_RECURSIVE)
-}
-
-func restrict(fd int, attributes uint64, flags uint) error {
-	return unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|flags, &unix.MountAttr{Attr_set: attributes})
-}
-
-// newMount makes a file system that is attached nowhere. options alternate names and values; a flag has no value.
-func newMount(fileSystem string, attributes int, options ...string) (int, error) {
-	context, err := unix.Fsopen(fileSystem, unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(context)
-	for i := 0; i < len(options) && err == nil; i += 2 {
-		if options[i+1] == "" {
-			err = unix.FsconfigSetFlag(context, options[i])
-		} else {
-			err = unix.FsconfigSetString(context, options[i], options[i+1])
-		}
-	}
-	if err == nil {
-		err = unix.FsconfigCreate(context)
-	}
-	if err != nil {
-		return -1, err
-	}
-	return unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, attributes)
+	return fd, mounting.Restrict(fd, attributes, unix.AT_RECURSIVE)
 }
 
 func (b *builder) newMemory(mode uint32, size int64) (int, error) {
@@ -203,7 +178,7 @@ func (b *builder) newMemory(mode uint32, size int64) (int, error) {
 	if size > 0 {
 		options = append(options, "size", strconv.FormatInt(size, 10))
 	}
-	return newMount("tmpfs", harmless, options...)
+	return mounting.New("tmpfs", harmless, options...)
 }
 
 func (b *builder) newRoot() (int, error) {
@@ -230,7 +205,7 @@ func (b *builder) newRoot() (int, error) {
 	}
 	_, _ = unix.Mkdirat(changes, "upper", 0o755), unix.Mkdirat(changes, "work", 0o700) // they are there after a restart
 	// By descriptor, as a path could hold the characters that separate options.
-	root, err := newMount("overlay", harmless, "userxattr", "", "lowerdir", ByDescriptor(image),
+	root, err := mounting.New("overlay", harmless, "userxattr", "", "lowerdir", ByDescriptor(image),
 		"upperdir", ByDescriptor(changes)+"/upper", "workdir", ByDescriptor(changes)+"/work")
 	if err != nil {
 		return -1, fmt.Errorf("overlaying the image (%w); it needs the overlay module, and a state folder that is not on an overlay or NFS", err)
@@ -276,7 +251,7 @@ func newFile(path string, data []byte, mode uint32) error {
 
 func (b *builder) furnishKernel() error {
 	dev, err := b.newMemory(0o755, 0)
-	terminals, ptsErr := newMount("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "666", "mode", "620", "max", "256")
+	terminals, ptsErr := mounting.New("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "666", "mode", "620", "max", "256")
 	if err = errors.Join(err, ptsErr); err == nil {
 		err = errors.Join(place(b.proc, "/proc"), place(dev, "/dev"), place(terminals, "/dev/pts"))
 	}

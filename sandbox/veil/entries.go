@@ -5,6 +5,7 @@ package veil
 import (
 	"context"
 	"errors"
+	"runtime"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -12,19 +13,33 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// in gives work this folder, for a change to an entry that is not covered.
+func (n *node) in(name string, work func(dir int) error) error {
+	defer runtime.KeepAlive(n)
+	if fd, err := n.entry(name, new(syscall.Stat_t)); errors.Is(err, errCovered) {
+		return syscall.EBUSY // as for a mount point
+	} else if err == nil {
+		unix.Close(fd)
+	}
+	return work(n.dir)
+}
+
 // add makes an entry. The kernel has applied the sandbox's umask to mode, and this process's own is undone.
 func (n *node) add(ctx context.Context, name string, mode uint32, out *fuse.EntryOut, create func(dir int) error) (made *fs.Inode, errno syscall.Errno) {
-	errno = unprivileged(func() error {
+	errno = n.unprivileged(func() error {
 		if err := n.in(name, create); err != nil {
 			return err
 		}
-		return n.at(name, func(fd int, status *syscall.Stat_t) error {
-			if missing := mode & 0o777 &^ status.Mode; missing != 0 && unix.Chmod(byDescriptor(fd), status.Mode&0o7777|missing) == nil {
-				status.Mode |= missing
-			}
-			made = n.child(ctx, status, out)
-			return nil
-		})
+		var status syscall.Stat_t
+		fd, err := n.entry(name, &status)
+		if err != nil {
+			return err
+		}
+		if missing := mode & 0o777 &^ status.Mode; missing != 0 && unix.Chmod(byDescriptor(fd), status.Mode&0o7777|missing) == nil {
+			status.Mode |= missing
+		}
+		made = n.child(ctx, name, fd, &status, out).EmbeddedInode()
+		return nil
 	})
 	return made, errno
 }
@@ -42,7 +57,7 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 		unix.Close(fd)
 		return nil, nil, 0, errno
 	}
-	return made, newFile(fd), 0, 0
+	return made, made.Operations().(*node).newFile(fd), openFlags(flags), 0
 }
 
 func (n *node) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
@@ -63,14 +78,14 @@ func (n *node) Link(ctx context.Context, target fs.InodeEmbedder, name string, o
 		return nil, syscall.EXDEV
 	}
 	return n.add(ctx, name, 0, out, func(dir int) error {
-		return existing.at("", func(fd int, _ *syscall.Stat_t) error {
+		return existing.self(func(fd int, _ *syscall.Stat_t) error {
 			return unix.Linkat(unix.AT_FDCWD, byDescriptor(fd), dir, name, unix.AT_SYMLINK_FOLLOW)
 		})
 	})
 }
 
 func (n *node) remove(name string, flags int) syscall.Errno {
-	return unprivileged(func() error {
+	return n.unprivileged(func() error {
 		return n.in(name, func(dir int) error { return unix.Unlinkat(dir, name, flags) })
 	})
 }
@@ -85,7 +100,7 @@ func (n *node) Rename(_ context.Context, name string, parent fs.InodeEmbedder, n
 	if !real {
 		return syscall.EROFS
 	}
-	return unprivileged(func() error {
+	return n.unprivileged(func() error {
 		return n.in(name, func(from int) error {
 			return into.in(newName, func(to int) error { return unix.Renameat2(from, name, to, newName, uint(flags)) })
 		})

@@ -5,8 +5,8 @@ package veil
 import (
 	"cmp"
 	"context"
-	"errors"
-	"path"
+	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,55 +22,22 @@ const (
 	attributesLife = time.Millisecond
 )
 
-// node is a file or a folder of the host's, which is found by its path for each request.
+// node is a file or a folder of the host's.
 type node struct {
 	fs.Inode
 	folder *folder
+	dir    int // a folder's path descriptor, which lasts as long as the node
+	pins   int // how often it is among the server's pins, under their mutex
 	locks  locks
+
+	mutex  sync.Mutex
+	pinned int // a file's path descriptor, or -1
+	open   map[*file]bool
 }
 
-func (n *node) path(name string) string { return path.Join(".", n.Path(n.folder.top), name) }
-
-// at gives work a path descriptor of the node's entry of that name, or of the node itself.
-func (n *node) at(name string, work func(fd int, status *syscall.Stat_t) error) error {
-	var status syscall.Stat_t
-	at := n.path(name)
-	if n.folder.blanks[at] != nil {
-		return errCovered
-	}
-	fd, err := n.folder.locate(at, &status)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if err := n.folder.server.covers.check(n.folder, fd, &status); err != nil {
-		return err
-	}
-	return work(fd, &status)
-}
-
-// self is at for the node. If the host has replaced it, the kernel is told to look the name up again.
-func (n *node) self(work func(fd int, status *syscall.Stat_t) error) syscall.Errno {
-	return unprivileged(func() error {
-		err := n.at("", func(fd int, status *syscall.Stat_t) error {
-			if n.folder.identity(status) != n.StableAttr() {
-				return syscall.ESTALE
-			}
-			return work(fd, status)
-		})
-		if errors.Is(err, syscall.ENOENT) {
-			return syscall.ESTALE
-		}
-		return err
-	})
-}
-
-// in gives work the node as the folder of an entry that is to change.
-func (n *node) in(name string, work func(dir int) error) error {
-	if err := n.at(name, func(int, *syscall.Stat_t) error { return nil }); errors.Is(err, errCovered) {
-		return syscall.EBUSY // as for a mount point
-	}
-	return n.at("", func(dir int, _ *syscall.Stat_t) error { return work(dir) })
+// on is self for a request.
+func (n *node) on(work use) syscall.Errno {
+	return n.unprivileged(func() error { return n.self(work) })
 }
 
 func (n *node) describe(status *syscall.Stat_t, into *fuse.Attr) {
@@ -78,40 +45,57 @@ func (n *node) describe(status *syscall.Stat_t, into *fuse.Attr) {
 	into.Ino, into.Owner = n.StableAttr().Ino, n.folder.server.owner
 }
 
-func (n *node) child(ctx context.Context, status *syscall.Stat_t, out *fuse.EntryOut) *fs.Inode {
-	found := &node{folder: n.folder}
-	inode := n.NewInode(ctx, found, n.folder.identity(status))
-	found.describe(status, &out.Attr)
-	if out.SetAttrTimeout(attributesLife); inode.IsDir() {
-		out.SetEntryTimeout(folderLife)
+// child returns the node of what a path descriptor is of, and takes that over.
+func (n *node) child(ctx context.Context, name string, fd int, status *syscall.Stat_t, out *fuse.EntryOut) *node {
+	var found *node
+	if known := n.GetChild(name); known != nil && known.StableAttr() == n.folder.identity(status) {
+		found, _ = known.Operations().(*node)
 	}
-	return inode
+	isNew := found == nil
+	if isNew {
+		found = &node{folder: n.folder, dir: -1, pinned: -1}
+		n.NewInode(ctx, found, n.folder.identity(status))
+	}
+	found.describe(status, &out.Attr)
+	if out.SetAttrTimeout(attributesLife); !found.IsDir() {
+		n.folder.server.pins.add(found, fd)
+	} else if out.SetEntryTimeout(folderLife); isNew {
+		found.dir = fd
+		runtime.AddCleanup(found, func(fd int) { unix.Close(fd) }, fd) // the library drops a node that it has already, without a word
+	} else {
+		unix.Close(fd)
+	}
+	return found
 }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (found *fs.Inode, errno syscall.Errno) {
-	if found = n.folder.blanks[n.path(name)]; found == nil {
-		errno = unprivileged(func() error {
-			return n.at(name, func(_ int, status *syscall.Stat_t) error {
-				found = n.child(ctx, status, out)
-				return nil
-			})
+	empty := n.blankAt(name)
+	if empty == nil {
+		errno = n.unprivileged(func() error {
+			var status syscall.Stat_t
+			fd, err := n.entry(name, &status)
+			if err == nil {
+				found = n.child(ctx, name, fd, &status, out).EmbeddedInode()
+			}
+			return err
 		})
 		if errno != syscall.EROFS {
 			return found, errno
 		}
-		found = n.NewInode(ctx, &blank{owner: n.folder.server.owner}, blankIdentity(false))
+		empty = &blank{owner: n.folder.server.owner}
+		n.NewInode(ctx, empty, blankIdentity(false))
 	}
-	out.Attr = found.Operations().(*blank).attributes()
-	return found, 0
+	out.Attr = empty.attributes()
+	return empty.EmbeddedInode(), 0
 }
 
-// opened gives work the open file if there is one, as it may have no name left.
-func (n *node) opened(handle fs.FileHandle, work func(fd int, status *syscall.Stat_t) error) syscall.Errno {
+// opened is on, for the open file if there is one.
+func (n *node) opened(handle fs.FileHandle, work use) syscall.Errno {
 	open, isOpen := handle.(*file)
 	if !isOpen {
-		return n.self(work)
+		return n.on(work)
 	}
-	return unprivileged(func() error {
+	return n.unprivileged(func() error {
 		var status syscall.Stat_t
 		if err := syscall.Fstat(open.fd, &status); err != nil {
 			return err
@@ -165,20 +149,20 @@ func moment(valid, given, now uint32, seconds uint64, nanoseconds uint32) unix.T
 }
 
 func (n *node) Access(_ context.Context, mask uint32) syscall.Errno {
-	return n.self(func(fd int, _ *syscall.Stat_t) error {
+	return n.on(func(fd int, _ *syscall.Stat_t) error {
 		return unix.Faccessat2(fd, "", mask, unix.AT_EMPTY_PATH|unix.AT_EACCESS)
 	})
 }
 
 func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 	var system syscall.Statfs_t
-	err := syscall.Fstatfs(n.folder.fd, &system)
+	err := syscall.Fstatfs(n.folder.Descriptor, &system)
 	out.FromStatfsT(&system)
 	return fs.ToErrno(err)
 }
 
 func (n *node) Readlink(context.Context) (target []byte, errno syscall.Errno) {
-	errno = n.self(func(fd int, _ *syscall.Stat_t) error {
+	errno = n.on(func(fd int, _ *syscall.Stat_t) error {
 		target = make([]byte, unix.PathMax)
 		size, err := unix.Readlinkat(fd, "", target)
 		target = target[:max(size, 0)]
@@ -188,7 +172,7 @@ func (n *node) Readlink(context.Context) (target []byte, errno syscall.Errno) {
 }
 
 func (n *node) OpendirHandle(context.Context, uint32) (stream fs.FileHandle, flags uint32, errno syscall.Errno) {
-	errno = n.self(func(dir int, _ *syscall.Stat_t) error {
+	errno = n.on(func(dir int, _ *syscall.Stat_t) error {
 		fd, err := unix.Open(byDescriptor(dir), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err == nil {
 			entries, _ := fs.NewLoopbackDirStreamFd(fd)
@@ -210,24 +194,30 @@ type listable interface {
 }
 
 func (n *node) Open(_ context.Context, flags uint32) (handle fs.FileHandle, fuseFlags uint32, errno syscall.Errno) {
-	errno = n.self(func(found int, _ *syscall.Stat_t) error {
+	errno = n.on(func(found int, status *syscall.Stat_t) error {
+		if n.folder.server.covers.has(n.folder, status) { // it has been put in a hidden file's place since the lookup
+			return syscall.ESTALE
+		}
 		fd, err := unix.Open(byDescriptor(found), hostFlags(flags), 0)
 		if err == nil {
-			handle = newFile(fd)
+			handle = n.newFile(fd)
 		}
 		return err
 	})
-	if flags&unix.O_ACCMODE == unix.O_RDONLY { // it saves a request; a lock taken through it goes with its last descriptor
-		fuseFlags = fuse.FOPEN_NOFLUSH
-	}
-	return handle, fuseFlags, errno
+	return handle, openFlags(flags), errno
 }
 
-// hostFlags keeps appending only for a file that cannot be mapped, as pages are written back by offset.
-func hostFlags(flags uint32) int {
-	kept := int(flags) & (unix.O_ACCMODE | unix.O_TRUNC | unix.O_SYNC)
-	if flags&unix.O_ACCMODE == unix.O_WRONLY {
-		kept |= int(flags) & unix.O_APPEND
+func openFlags(flags uint32) uint32 {
+	switch {
+	case flags&unix.O_ACCMODE == unix.O_RDONLY: // it saves a request; a lock taken through it goes with its last descriptor
+		return fuse.FOPEN_NOFLUSH
+	case flags&unix.O_APPEND != 0: // through the cache, a write would be split at a page's end
+		return fuse.FOPEN_DIRECT_IO
 	}
-	return kept | unix.O_CLOEXEC
+	return 0
+}
+
+// hostFlags leaves appending to each write, which the sandbox can turn on and off.
+func hostFlags(flags uint32) int {
+	return int(flags)&(unix.O_ACCMODE|unix.O_TRUNC|unix.O_SYNC) | unix.O_CLOEXEC
 }

@@ -3,12 +3,12 @@
 package veil
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log"
-	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -21,14 +21,18 @@ import (
 
 // Folder is a host folder to serve.
 type Folder struct {
-	Source string // no link in it is followed
-	// Covered maps relative paths, which show as empty, to whether each is a folder.
-	Covered map[string]bool
+	Name       string // for people
+	Descriptor int    // the server's to close
+	Covered    Covered
 }
 
 // Server shows each of its folders under its index.
 type Server struct {
 	fs.Inode
+	// ShedsCapabilities is for a server that has some, and must not use them for the sandbox.
+	ShedsCapabilities bool
+
+	pins    pins
 	owner   fuse.Owner
 	folders []*folder
 	covers  *covers
@@ -39,35 +43,33 @@ type folder struct {
 	Folder
 	server *Server
 	index  uint64
-	fd     int
 	device uint64
 	top    *fs.Inode
-	blanks map[string]*fs.Inode // for each covered path
+	blanks map[string]*blank // for each covered path
+	names  map[string]bool   // the last part of each
 }
 
 // Open prepares to serve folders, whose files all show as the user's. escaped is called when the
 // host moves a covered file out of its folder, since another grant may show it there.
-func Open(folders []Folder, uid, gid int, escaped func(path string)) (_ *Server, err error) {
+func Open(folders []Folder, uid, gid int, escaped func(reason error)) (_ *Server, err error) {
 	s := &Server{owner: fuse.Owner{Uid: uint32(uid), Gid: uint32(gid)}}
-	defer func() {
-		if err != nil {
-			s.Close()
-		}
-	}()
 	for i, asked := range folders {
-		f := &folder{Folder: asked, server: s, index: uint64(i), blanks: map[string]*fs.Inode{}}
-		how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-		if f.fd, err = unix.Openat2(unix.AT_FDCWD, f.Source, how); err != nil {
-			return nil, fmt.Errorf("granting %s: %w", f.Source, err)
-		}
 		var status syscall.Stat_t
-		err = syscall.Fstat(f.fd, &status)
-		if f.device, s.folders = status.Dev, append(s.folders, f); err != nil {
-			return nil, err
+		err = cmp.Or(err, syscall.Fstat(asked.Descriptor, &status))
+		f := &folder{Folder: asked, server: s, index: uint64(i), device: status.Dev, blanks: map[string]*blank{}, names: map[string]bool{}}
+		for path := range f.Covered {
+			f.names[filepath.Base(path)] = true
 		}
+		s.folders = append(s.folders, f)
 	}
-	s.covers, err = watchCovers(s.folders, escaped)
-	return s, err
+	if err == nil {
+		s.covers, err = watchCovers(s.folders, escaped)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 // Serve takes over a mounted FUSE device, and returns when the last of its mounts is gone.
@@ -76,7 +78,7 @@ func (s *Server) Serve(device int) error {
 	options := &fs.Options{NullPermissions: true, Logger: quiet, MountOptions: fuse.MountOptions{
 		Logger: quiet, EnableLocks: true, DisableXAttrs: true, DisableReadDirPlus: true, DisableSplice: true,
 	}}
-	server, err := fuse.NewServer(unlocking{fs.NewNodeFS(s, options)}, "/dev/fd/"+strconv.Itoa(device), &options.MountOptions)
+	server, err := fuse.NewServer(adapted{fs.NewNodeFS(s, options)}, "/dev/fd/"+strconv.Itoa(device), &options.MountOptions)
 	if err == nil {
 		server.Serve()
 	}
@@ -89,7 +91,7 @@ func (s *Server) Close() {
 		s.covers.close()
 	}
 	for _, f := range s.folders {
-		unix.Close(f.fd)
+		unix.Close(f.Descriptor)
 	}
 }
 
@@ -97,11 +99,12 @@ func (s *Server) Close() {
 func (s *Server) OnAdd(ctx context.Context) {
 	for i, f := range s.folders {
 		var status syscall.Stat_t
-		_ = syscall.Fstat(f.fd, &status) // Open has done it once
-		f.top = s.NewPersistentInode(ctx, &node{folder: f}, f.identity(&status))
+		_ = syscall.Fstat(f.Descriptor, &status) // Open has done it once
+		f.top = s.NewPersistentInode(ctx, &node{folder: f, dir: f.Descriptor}, f.identity(&status))
 		s.AddChild(strconv.Itoa(i), f.top, false)
 		for path, isFolder := range f.Covered {
-			f.blanks[path] = s.NewPersistentInode(ctx, &blank{owner: s.owner}, blankIdentity(isFolder))
+			f.blanks[path] = &blank{owner: s.owner}
+			s.NewPersistentInode(ctx, f.blanks[path], blankIdentity(isFolder))
 		}
 	}
 }
@@ -111,33 +114,11 @@ func (f *folder) identity(status *syscall.Stat_t) fs.StableAttr {
 	return fs.StableAttr{Mode: status.Mode & syscall.S_IFMT, Ino: status.Ino ^ (status.Dev^f.device)<<40, Gen: f.index + 1}
 }
 
-// locate returns a path descriptor of what is at a relative path, following no link.
-func (f *folder) locate(path string, status *syscall.Stat_t) (int, error) {
-	fd, err := unix.Openat2(f.fd, path, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_BENEATH,
-	})
-	if err != nil {
-		return -1, err
-	}
-	var system unix.Statfs_t
-	// A /proc under the folder would tell of this process.
-	if err = syscall.Fstat(fd, status); err == nil && status.Dev != f.device && (unix.Fstatfs(fd, &system) != nil || system.Type == unix.PROC_SUPER_MAGIC) {
-		err = unix.EACCES
-	}
-	if err != nil {
-		unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
-}
-
 func byDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-var isRoot = os.Geteuid() == 0
-
 // unprivileged runs work with no more rights than the sandbox would have had on the folder itself.
-func unprivileged(work func() error) syscall.Errno {
-	if isRoot {
+func (n *node) unprivileged(work func() error) syscall.Errno {
+	if n.folder.server.ShedsCapabilities {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		header, had := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}

@@ -2,5 +2,5 @@
 //
 // A mount over a file is dropped by the kernel when the host replaces that file, a moment before
 // anybody can be told. Through a veil the sandbox never holds the host's entry, so there is no such moment.
-// It imports nothing of ours.
+// The process runtime serves it in its own process, and Docker through package program. It imports nothing of ours.
 package veil

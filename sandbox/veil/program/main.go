@@ -1,0 +1,105 @@
+//go:build linux
+
+// Command program is the warden: the container that puts veils into a Docker sandbox, and serves them. It is built
+// apart from the part of the helper that is in every sandbox. Package wire has its command line and its messages.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandform/sandform/sandbox/helper/relay"
+	"github.com/sandform/sandform/sandbox/helper/wire"
+)
+
+// serverName is the argument zero of the process that serves one start of the sandbox, on the connection at descriptor 3.
+const serverName = "server"
+
+func main() {
+	run := listen
+	if os.Args[0] == serverName {
+		run = serve
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "sandform:", err)
+		os.Exit(wire.ExitFailure)
+	}
+}
+
+// listen hears one connection at a time. The first process's lasts as long as the sandbox, so no other is heard.
+func listen() error {
+	listener, err := relay.Listen("unixpacket", wire.WardenSocket)
+	if err != nil {
+		return err
+	}
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
+	go func() {
+		for ; ; time.Sleep(time.Millisecond) {
+			if connection, err := listener.AcceptUnix(); err == nil {
+				if file, err := connection.File(); connection.Close() == nil && err == nil {
+					server := &exec.Cmd{Path: wire.Program, Args: append([]string{serverName}, os.Args[1:]...), ExtraFiles: []*os.File{file}, Stderr: os.Stderr}
+					_ = server.Run() // it has told the sandbox
+					file.Close()
+				}
+			}
+		}
+	}()
+	<-stop
+	return nil
+}
+
+func serve() error {
+	connection, err := net.FileConn(os.NewFile(3, "sandbox"))
+	if err != nil {
+		return err
+	}
+	sandbox, control := connection.(*net.UnixConn), make([]byte, syscall.CmsgSpace(4))
+	_, size, _, _, err := sandbox.ReadMsgUnix(make([]byte, 1), control)
+	namespace := relay.Descriptors(control[:size])
+	if err != nil || len(namespace) != 1 {
+		return errors.New("the sandbox did not pass its namespace")
+	}
+	var uid, gid int
+	tell := func(reason error) { _, _ = fmt.Fprintf(sandbox, "%c%s", wire.CannotSetUp, reason) } // it may have ended
+	_, err = fmt.Sscanf(os.Args[1], "%d:%d", &uid, &gid)
+	var veiled []string
+	if err == nil {
+		veiled, err = place(namespace[0], os.Args[2:], uid, gid, tell)
+	}
+	if err == nil {
+		err = become(uid, gid)
+	}
+	if err != nil {
+		tell(fmt.Errorf("a single file cannot be kept hidden here (%w), so hide a folder instead", err))
+		return nil
+	}
+	for _, folder := range veiled {
+		_, _ = io.WriteString(sandbox, folder)
+	}
+	_, _ = sandbox.Write([]byte{wire.SetUp})
+	_, _ = sandbox.Read(make([]byte, 1)) // until the sandbox ends
+	return nil
+}
+
+// become leaves every thread with the sandbox's user and no capabilities, before the sandbox can ask for anything.
+func become(uid, gid int) error {
+	if err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(gid, gid, gid), syscall.Setresuid(uid, uid, uid)); err != nil {
+		return err
+	}
+	header, none := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
