@@ -19,11 +19,17 @@ import (
 )
 
 func main() {
+	if len(os.Args) > 2 && os.Args[1] == clientVerb {
+		if err := runClient(os.Args[2:]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	plugins := flag.String("plugins", "", "the folder of OpenTofu's providers")
 	sizes := flag.String("sizes", "1,10,100", "the numbers of sandboxes")
 	rounds := flag.Int("rounds", 3, "how often each tool applies and destroys")
 	plans := flag.Int("plans", 9, "how many no-change plans each round has")
-	only := flag.String("only", "", "measure one part alone: hiding")
+	only := flag.String("only", "", "measure one part alone: launch, hiding or egress")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*plugins, *sizes, *only, *rounds, *plans); err != nil {
@@ -42,8 +48,15 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 		return err
 	}
 
-	if only == "hiding" {
-		return compareHiding(dir, rounds)
+	parts := map[string]func() error{
+		"launch": func() error { return compareLaunch(dir, 4*rounds*plans) },
+		"hiding": func() error { return compareHiding(dir, rounds) },
+		"egress": func() error { return compareEgress(dir, rounds) },
+	}
+	if only != "" && parts[only] == nil {
+		return fmt.Errorf("there is no part %q", only)
+	} else if only != "" {
+		return parts[only]()
 	}
 
 	fmt.Println("| Sandboxes | Measure | Sandform | Compose | OpenTofu | Compose ÷ Sandform | OpenTofu ÷ Sandform |")
@@ -69,12 +82,13 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 			return err
 		}
 	}
-	fmt.Println()
-	if err := compareLaunch(dir, 4*rounds*plans); err != nil {
-		return err
+	for _, name := range []string{"launch", "hiding", "egress"} {
+		fmt.Println()
+		if err := parts[name](); err != nil {
+			return err
+		}
 	}
-	fmt.Println()
-	return compareHiding(dir, rounds)
+	return nil
 }
 
 // sample is one run of a command.

@@ -88,6 +88,7 @@ func Load(location Location, options Options) (*Config, error) {
 	if l.Diagnostics.HasErrors() {
 		return nil, &Mistakes{Diagnostics: l.Diagnostics, Sources: config.Sources}
 	}
+	l.checkCredentials()
 	config.Warnings = l.Diagnostics
 	config.Inputs = slices.Sorted(maps.Keys(l.inputs))
 	return config, nil

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/sandform/sandform/internal/netrule"
 )
 
@@ -107,6 +109,35 @@ func (c *Credential) check(block *review) {
 			block.complain("hosts", "%q will not do for a credential. Write a name, *.DOMAIN or one address, over TCP.", host)
 		}
 	}
+}
+
+// checkCredentials warns of a credential's host that nothing allows, which is most likely mistyped.
+func (l *loader) checkCredentials() {
+	warned := map[Address]bool{}
+	for _, r := range l.config.Resources {
+		s := r.Spec.Sandbox
+		if s == nil || warned[r.Address.Block()] || l.options.Run != nil && r != l.config.OneShot {
+			continue
+		}
+		for _, credential := range s.Credentials {
+			for _, host := range credential.Hosts {
+				if !s.Network.mayAllow(host) {
+					idle := Mistake(r.Where("credential", credential.String()), "Credential for nothing", "No allow rule is for %s. Add one, or correct the host.", host)
+					idle.Severity, warned[r.Address.Block()] = hcl.DiagWarning, true
+					l.Add(idle)
+				}
+			}
+		}
+	}
+}
+
+// mayAllow compares hosts, and not ports.
+func (c Connectivity) mayAllow(destination Destination) bool {
+	host, _ := netrule.Parse(string(destination))
+	return c.Hosts[host.Name] != "" || slices.ContainsFunc(c.Allow, func(text Allowed) bool {
+		rule, _ := netrule.ParseAllow(string(text))
+		return rule.Name == netrule.Anywhere || rule.HasName(host.Name) || host.HasName(rule.Name) || rule.Addresses.Overlaps(host.Addresses)
+	})
 }
 
 // HasWayOut reports whether the sandbox needs a gateway.

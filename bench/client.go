@@ -1,0 +1,172 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// clientVerb makes this program the one that is measured inside a sandbox. It prints a clientResult.
+const clientVerb = "client"
+
+type clientResult struct {
+	Download, Upload     float64 // MB/s
+	Connection           float64 // ms to connect and have one byte echoed
+	Held                 int
+	Requests, Reconnects float64 // each second, on kept connections and on a new one each time
+}
+
+const (
+	bulkSize = 1 << 30
+	held     = 1000
+)
+
+// runClient takes the addresses of an HTTP server and, unless only HTTP can be had, of a bulk server and an echo server.
+func runClient(addresses []string) error {
+	var r clientResult
+	var failures [6]error
+	r.Requests, failures[0] = requestRate(addresses[0], true)
+	r.Reconnects, failures[1] = requestRate(addresses[0], false)
+	if len(addresses) == 3 {
+		// The name is looked up once, as the time of a lookup is not that of a connection.
+		bulk, bulkErr := net.ResolveTCPAddr("tcp", addresses[1])
+		echo, echoErr := net.ResolveTCPAddr("tcp", addresses[2])
+		if err := errors.Join(bulkErr, echoErr); err != nil {
+			return err
+		}
+		r.Download, failures[2] = throughput(bulk, true)
+		r.Upload, failures[3] = throughput(bulk, false)
+		r.Connection, failures[4] = connectionTime(echo)
+		r.Held, failures[5] = hold(echo)
+	}
+	return errors.Join(append(failures[:], json.NewEncoder(os.Stdout).Encode(r))...)
+}
+
+// stream moves bulkSize bytes, in the calls that an ordinary program makes.
+func stream(connection net.Conn, receive bool) (err error) {
+	buffer := make([]byte, 128<<10)
+	for moved, size := 0, 0; moved < bulkSize && err == nil; moved += size {
+		if receive {
+			size, err = connection.Read(buffer)
+		} else {
+			size, err = connection.Write(buffer)
+		}
+	}
+	return err
+}
+
+// serveBulk sends if it is first sent a 1, and otherwise receives and then answers.
+func serveBulk(connection net.Conn) {
+	defer connection.Close()
+	sends := []byte{0}
+	if _, err := connection.Read(sends); err == nil && stream(connection, sends[0] == 0) == nil && sends[0] == 0 {
+		_, _ = connection.Write(sends)
+	}
+}
+
+func throughput(server *net.TCPAddr, download bool) (float64, error) {
+	connection, err := net.DialTCP("tcp", nil, server)
+	if err != nil {
+		return 0, err
+	}
+	defer connection.Close()
+	began, request := time.Now(), []byte{0}
+	if download {
+		request[0] = 1
+	}
+	_, err = connection.Write(request)
+	if err = errors.Join(err, stream(connection, download)); err == nil && !download {
+		_, err = connection.Read(request)
+	}
+	return bulkSize / 1e6 / time.Since(began).Seconds(), err
+}
+
+func ping(connection net.Conn) error {
+	if _, err := connection.Write([]byte{0}); err != nil {
+		return err
+	}
+	_, err := connection.Read([]byte{0})
+	return err
+}
+
+func connectionTime(server *net.TCPAddr) (float64, error) {
+	var times []float64
+	for range 1000 {
+		began := time.Now()
+		connection, err := net.DialTCP("tcp", nil, server)
+		if err == nil {
+			err = ping(connection)
+			times = append(times, time.Since(began).Seconds()*1e3)
+			connection.Close()
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return median(times), nil
+}
+
+// hold opens connections, and counts those that answer once all are open.
+func hold(server *net.TCPAddr) (answering int, err error) {
+	var open []net.Conn
+	for range held {
+		connection, err := net.DialTCP("tcp", nil, server)
+		if err != nil {
+			return 0, err
+		}
+		defer connection.Close()
+		open = append(open, connection)
+	}
+	for _, connection := range open {
+		if ping(connection) == nil {
+			answering++
+		}
+	}
+	return answering, nil
+}
+
+// requestRate has 8 clients ask for two seconds. Where the sandbox names a proxy, they use it.
+func requestRate(server string, keepAlive bool) (float64, error) {
+	const clients = 8
+	transport := &http.Transport{DisableKeepAlives: !keepAlive, MaxIdleConnsPerHost: clients}
+	defer transport.CloseIdleConnections()
+	if proxy := os.Getenv("HTTP_PROXY"); proxy != "" {
+		transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy) }
+	} else if address, err := net.ResolveTCPAddr("tcp", server); err == nil {
+		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return net.DialTCP("tcp", nil, address) }
+	}
+	var counts [clients]int
+	var group errgroup.Group
+	began := time.Now()
+	for i := range counts {
+		group.Go(func() error {
+			for ; time.Since(began) < 2*time.Second; counts[i]++ {
+				response, err := (&http.Client{Transport: transport}).Get("http://" + server)
+				if err != nil {
+					return err
+				}
+				body, err := io.ReadAll(response.Body)
+				if response.Body.Close(); err != nil || string(body) != "hello 0\n" {
+					return fmt.Errorf("the answer was %q: %w", body, err)
+				}
+			}
+			return nil
+		})
+	}
+	err, total := group.Wait(), 0
+	for _, count := range counts {
+		total += count
+	}
+	return float64(total) / time.Since(began).Seconds(), err
+}

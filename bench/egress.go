@@ -1,0 +1,97 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandform/sandform/internal/enginetest"
+	"github.com/sandform/sandform/internal/mockhost"
+)
+
+// compareEgress runs one client against servers on loopback: directly, through each runtime's gateway, and through sandbox-runtime's proxy.
+func compareEgress(dir string, rounds int) error {
+	world := mockhost.Start(io.Discard, "")
+	defer world.Close()
+	bulk, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer bulk.Close()
+	go func() {
+		for connection, err := bulk.Accept(); err == nil; connection, err = bulk.Accept() {
+			go serveBulk(connection)
+		}
+	}()
+	self, err := os.Executable()
+	at := func(host string) (addresses []string) {
+		for _, port := range []int{world.Ports["HTTP"], bulk.Addr().(*net.TCPAddr).Port, world.Ports["ECHO"]} {
+			addresses = append(addresses, fmt.Sprint(host, ":", port))
+		}
+		return addresses
+	}
+	settings := filepath.Join(dir, "srt.json")
+	if err := cmp.Or(err, os.WriteFile(settings, []byte(`{"network": {"allowedDomains": ["127.0.0.1"], "deniedDomains": []},
+		"filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}`), 0o644)); err != nil {
+		return err
+	}
+	sandform := func(runtime string) []string {
+		return slices.Concat([]string{
+			"sandform", "run", "-image", enginetest.Image, "-set", "runtime=" + runtime, "-set", "limits.cpus=2", "-read", self,
+			"-allow", "bench.test:*", "-set", "network.hosts.bench.test=127.0.0.1", "--", self, clientVerb,
+		}, at("bench.test"))
+	}
+	contenders := [][]string{
+		append([]string{self, clientVerb}, at("127.0.0.1")...), sandform("process"), sandform("docker"),
+		{"srt", "--settings", settings, self, clientVerb, at("127.0.0.1")[0]},
+	}
+	results := make([][]clientResult, len(contenders))
+	for range rounds {
+		for i, args := range contenders {
+			var result clientResult
+			s, err := measure(dir, args...)
+			if err != nil {
+				return err
+			}
+			if err := json.Unmarshal([]byte(s.output[max(strings.IndexByte(s.output, '{'), 0):]), &result); err != nil {
+				return fmt.Errorf("%w in %s", err, s.output)
+			}
+			results[i] = append(results[i], result)
+		}
+	}
+	fmt.Println("| Measure | Direct | Process runtime | Docker | sandbox-runtime |\n|---|---|---|---|---|")
+	for _, row := range []struct {
+		name, format string
+		of           func(clientResult) float64
+	}{
+		{"Download of 1 GiB, MB/s", "%.0f", func(r clientResult) float64 { return r.Download }},
+		{"Upload of 1 GiB, MB/s", "%.0f", func(r clientResult) float64 { return r.Upload }},
+		{"New connection and one echo, ms", "%.2f", func(r clientResult) float64 { return r.Connection }},
+		{fmt.Sprint("Connections held, of ", held), "%.0f", func(r clientResult) float64 { return float64(r.Held) }},
+		{"Requests a second, kept alive", "%.0f", func(r clientResult) float64 { return r.Requests }},
+		{"Requests a second, a connection each", "%.0f", func(r clientResult) float64 { return r.Reconnects }},
+	} {
+		fmt.Print("| ", row.name, " |")
+		for _, runs := range results {
+			var values []float64
+			for _, run := range runs {
+				values = append(values, row.of(run))
+			}
+			if median(values) == 0 {
+				fmt.Print(" |")
+			} else {
+				fmt.Printf(" "+row.format+" |", median(values))
+			}
+		}
+		fmt.Println()
+	}
+	return nil
+}
