@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sandform/sandform/sandbox/egress/trap"
 )
 
 // clientVerb makes this program the one that is measured inside a sandbox. It prints a clientResult.
@@ -22,6 +24,7 @@ const clientVerb = "client"
 
 type clientResult struct {
 	Download, Upload     float64 // MB/s
+	Unpaced              float64 // the download, from a server that uses Reno whatever the machine's default is
 	Connection           float64 // ms to connect and have one byte echoed
 	Held                 int
 	Requests, Reconnects float64 // each second, on kept connections and on a new one each time
@@ -35,7 +38,7 @@ const (
 // runClient takes the addresses of an HTTP server and, unless only HTTP can be had, of a bulk server and an echo server.
 func runClient(addresses []string) error {
 	var r clientResult
-	var failures [6]error
+	var failures [7]error
 	r.Requests, failures[0] = requestRate(addresses[0], true)
 	r.Reconnects, failures[1] = requestRate(addresses[0], false)
 	if len(addresses) == 3 {
@@ -45,8 +48,9 @@ func runClient(addresses []string) error {
 		if err := errors.Join(bulkErr, echoErr); err != nil {
 			return err
 		}
-		r.Download, failures[2] = throughput(bulk, true)
-		r.Upload, failures[3] = throughput(bulk, false)
+		r.Download, failures[2] = throughput(bulk, download)
+		r.Upload, failures[3] = throughput(bulk, upload)
+		r.Unpaced, failures[6] = throughput(bulk, unpacedDownload)
 		r.Connection, failures[4] = connectionTime(echo)
 		r.Held, failures[5] = hold(echo)
 	}
@@ -66,27 +70,35 @@ func stream(connection net.Conn, receive bool) (err error) {
 	return err
 }
 
-// serveBulk sends if it is first sent a 1, and otherwise receives and then answers.
+// The byte that a bulk server is sent first. It answers an upload once it has it all.
+const (
+	upload byte = iota
+	download
+	unpacedDownload
+)
+
+// serveBulk leaves it to the client to report a failure.
 func serveBulk(connection net.Conn) {
 	defer connection.Close()
-	sends := []byte{0}
-	if _, err := connection.Read(sends); err == nil && stream(connection, sends[0] == 0) == nil && sends[0] == 0 {
-		_, _ = connection.Write(sends)
+	asked := []byte{0}
+	_, _ = connection.Read(asked)
+	if raw, err := connection.(*net.TCPConn).SyscallConn(); err == nil && asked[0] == unpacedDownload {
+		_ = raw.Control(func(fd uintptr) { _ = trap.Unpace(int(fd)) })
+	}
+	if stream(connection, asked[0] == upload) == nil && asked[0] == upload {
+		_, _ = connection.Write(asked)
 	}
 }
 
-func throughput(server *net.TCPAddr, download bool) (float64, error) {
+func throughput(server *net.TCPAddr, direction byte) (float64, error) {
 	connection, err := net.DialTCP("tcp", nil, server)
 	if err != nil {
 		return 0, err
 	}
 	defer connection.Close()
-	began, request := time.Now(), []byte{0}
-	if download {
-		request[0] = 1
-	}
+	began, request := time.Now(), []byte{direction}
 	_, err = connection.Write(request)
-	if err = errors.Join(err, stream(connection, download)); err == nil && !download {
+	if err = errors.Join(err, stream(connection, direction != upload)); err == nil && direction == upload {
 		_, err = connection.Read(request)
 	}
 	return bulkSize / 1e6 / time.Since(began).Seconds(), err

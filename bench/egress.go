@@ -73,6 +73,7 @@ func compareEgress(dir string, rounds int) error {
 		of           func(clientResult) float64
 	}{
 		{"Download of 1 GiB, MB/s", "%.0f", func(r clientResult) float64 { return r.Download }},
+		{"The same, from a server that uses Reno", "%.0f", func(r clientResult) float64 { return r.Unpaced }},
 		{"Upload of 1 GiB, MB/s", "%.0f", func(r clientResult) float64 { return r.Upload }},
 		{"New connection and one echo, ms", "%.2f", func(r clientResult) float64 { return r.Connection }},
 		{fmt.Sprint("Connections held, of ", held), "%.0f", func(r clientResult) float64 { return float64(r.Held) }},

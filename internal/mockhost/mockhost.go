@@ -24,7 +24,7 @@ import (
 type World struct {
 	// Ports has the port of each server: HTTP, HTTPS, UNTRUSTED, GREETER, ECHO (TCP and UDP) and PROXY.
 	Ports map[string]int
-	// Authority signs the certificate of HTTPS, which is for *.example.test, 127.0.0.1, and 192.0.2.10 and 11. It is PEM.
+	// Authority signs the certificate of HTTPS, which is for *.example.test, localhost, 127.0.0.1, and 192.0.2.10 and 11. It is PEM.
 	Authority []byte
 
 	heard        *log.Logger
@@ -110,7 +110,7 @@ func certificate() (leaf tls.Certificate, authority []byte) {
 	authority = must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	signed := must(x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "mock"}, NotBefore: from, NotAfter: until,
-		DNSNames: []string{"*.example.test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(192, 0, 2, 10), net.IPv4(192, 0, 2, 11)},
+		DNSNames: []string{"*.example.test", "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(192, 0, 2, 10), net.IPv4(192, 0, 2, 11)},
 	}, must(x509.ParseCertificate(authority)), leafKey.Public(), key))
 	return tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: leafKey}, authority
 }
@@ -135,6 +135,7 @@ func (w *World) ServeHTTP(to http.ResponseWriter, r *http.Request) {
 		}
 	case r.URL.Path == "/repeat":
 		to.Header().Set("X-Repeated", r.Header.Get("Authorization"))
+		to.Header()["X-Accepted"] = r.Header["Accept-Encoding"]
 		fmt.Fprintln(to, "you said", r.Header.Get("Authorization"), authorization)
 	case r.URL.Path == "/redirect":
 		http.Redirect(to, r, r.FormValue("to"), http.StatusFound)
@@ -145,7 +146,7 @@ func (w *World) ServeHTTP(to http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/upgrade":
 		client, buffered, _ := control.Hijack()
 		defer client.Close()
-		_, _ = io.WriteString(client, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.WriteString(client, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+r.Header.Get("Upgrade")+"\r\n\r\n")
 		_, _ = io.Copy(client, buffered)
 	case strings.HasPrefix(r.URL.Path, "/git/") && authorization == "":
 		to.Header().Set("WWW-Authenticate", `Basic realm="git"`)

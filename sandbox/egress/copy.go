@@ -85,11 +85,16 @@ func isIdle(connection net.Conn) bool {
 // copyStream passes on so many bytes, or returns io.EOF. A failure to write is a net.OpError that says so.
 func copyStream(to, from net.Conn, length int64) error {
 	for bulk := false; length > 0; {
-		if err := awaitData(from); err != nil {
-			return err
-		}
 		moved, err := -1, error(nil)
-		if bulk {
+		if bulk { // more has probably arrived
+			moved, err = splice(to, from, int(min(length, pipeSize)))
+		}
+		if moved < 0 {
+			if err := awaitData(from); err != nil {
+				return err
+			}
+		}
+		if moved < 0 && bulk {
 			moved, err = splice(to, from, int(min(length, pipeSize)))
 		}
 		if moved < 0 {
@@ -127,7 +132,7 @@ func splice(to, from net.Conn, most int) (moved int, err error) {
 	})
 	if moved = int(held); err != nil || held <= 0 {
 		idlePipes <- pipe
-		if err == nil && (failure == nil || errors.Is(failure, unix.EAGAIN)) { // an end, or urgent data, which a read handles
+		if err == nil && (failure == nil || errors.Is(failure, unix.EAGAIN)) { // nothing yet, an end, or urgent data
 			return -1, nil
 		}
 		return 0, errors.Join(err, failure)

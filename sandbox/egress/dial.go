@@ -17,7 +17,10 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
+
+	"github.com/sandform/sandform/sandbox/egress/trap"
 )
 
 const (
@@ -62,7 +65,13 @@ func (f *flow) dial() (net.Conn, error) {
 
 func dialFirst(ctx context.Context, t target, addresses []netip.Addr) (net.Conn, error) {
 	dial := func(address netip.Addr) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, t.protocol.String(), netip.AddrPortFrom(address, t.port).String())
+		var dialer net.Dialer
+		if address.IsLoopback() {
+			dialer.Control = func(_, _ string, socket syscall.RawConn) error {
+				return socket.Control(func(fd uintptr) { _ = trap.Unpace(int(fd)) }) // it means nothing to UDP
+			}
+		}
+		return dialer.DialContext(ctx, t.protocol.String(), netip.AddrPortFrom(address, t.port).String())
 	}
 	if len(addresses) == 1 {
 		return dial(addresses[0])

@@ -16,6 +16,14 @@ import (
 	"github.com/sandform/sandform/sandbox/helper/wire"
 )
 
+// unpaced is the congestion control that every kernel has. Pacing, as BBR does, only costs time between two ends on one machine.
+const unpaced = "reno"
+
+// Unpace is for a TCP socket whose other end is on this machine.
+func Unpace(fd int) error {
+	return unix.SetsockoptString(fd, unix.SOL_TCP, unix.TCP_CONGESTION, unpaced)
+}
+
 // Trap is a namespace that has been set up.
 type Trap struct {
 	// Listeners get the TCP connections that are taken: IPv4's, and then IPv6's if the sandbox has it.
@@ -102,6 +110,7 @@ func route(routes *netlink, source netip.Addr) error {
 		messages = append(messages, message{unix.RTM_NEWROUTE, replace, slices.Concat(
 			[]byte{family, 1, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_STATIC, unix.RT_SCOPE_HOST, unix.RTN_LOCAL}, native(0),
 			attribute(unix.RTA_DST, []byte{first}, make([]byte, len(address)-1)), attribute(unix.RTA_OIF, native(loopbackIndex)), attribute(unix.RTA_PREFSRC, address),
+			nested(unix.RTA_METRICS, text(unix.RTAX_CC_ALGO, unpaced)),
 		)})
 	}
 	return routes.call(messages...)
@@ -146,7 +155,9 @@ func (t *Trap) listen(source netip.Addr) (*net.TCPListener, error) {
 		return nil, err
 	}
 	defer socket.Close()
-	if err := use(socket, func(fd int) error { return unix.Listen(fd, unix.SOMAXCONN) }); err != nil {
+	if err := use(socket, func(fd int) error {
+		return cmp.Or(Unpace(fd), unix.Listen(fd, unix.SOMAXCONN))
+	}); err != nil {
 		return nil, err
 	}
 	listener, err := net.FileListener(socket)
