@@ -15,6 +15,8 @@ type RunOptions struct {
 	// Attach is called once the sandbox has passed its policies and has its image. It gives
 	// the command its streams; the arguments come from the rules. detach is called at the end.
 	Attach func(command *sandbox.Command) (detach func())
+	// Trust is asked about the rules beside a script, where there are no others. With none, or an error, nothing runs.
+	Trust func(Offer) error
 	// Show and Progress are as for Apply. Show is called only for a refusal.
 	Show     func(*Review)
 	Progress func(apply.Event)
@@ -23,7 +25,7 @@ type RunOptions struct {
 // Run runs a command in a new sandbox, straight from the configuration, or in a bare one where there is none.
 // It returns the command's exit code, takes no lock, and leaves nothing but images and the data in volumes.
 func Run(ctx context.Context, source Source, options RunOptions) (int, error) {
-	config, err := source.load(schema.Options{Run: &options.Rules})
+	config, err := source.loadRun(&options.Rules, options.Trust)
 	if err != nil {
 		return 0, err
 	}

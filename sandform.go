@@ -37,12 +37,43 @@ func (s Source) Find() (schema.Location, error) {
 
 func (s Source) load(options schema.Options) (*schema.Config, error) {
 	location, err := s.Find()
-	if errors.Is(err, schema.ErrNoConfiguration) && options.Run != nil {
-		location, err = schema.Location{Dir: filepath.Join(userdir.State(), "no-configuration")}, nil
+	if err != nil {
+		return nil, err
+	}
+	return s.loadFrom(location, options)
+}
+
+func policyDirs() []string { return []string{userdir.MachineConfig, userdir.Config()} }
+
+// loadRun also takes a script's own rules where there are no others, and otherwise does without any.
+func (s Source) loadRun(run *schema.Run, trust func(Offer) error) (*schema.Config, error) {
+	options := schema.Options{Run: run}
+	location, err := s.Find()
+	script := ""
+	if errors.Is(err, schema.ErrNoConfiguration) {
+		if script = scriptOf(*run); script != "" {
+			location, err = schema.FindBeside(script)
+		}
+	}
+	if errors.Is(err, schema.ErrNoConfiguration) {
+		location, script, err = schema.Location{Dir: filepath.Join(userdir.State(), "no-configuration")}, "", nil
 	}
 	if err != nil {
 		return nil, err
 	}
+	if s.File != "" { // naming another file does not lift a lock
+		if usual, err := (Source{Dir: s.Dir}).Find(); err == nil {
+			options.LockedAt = schema.LockOf(usual, policyDirs())
+		}
+	}
+	config, err := s.loadFrom(location, options)
+	if err == nil && script != "" {
+		err = requireTrust(script, config, trust)
+	}
+	return config, err
+}
+
+func (s Source) loadFrom(location schema.Location, options schema.Options) (_ *schema.Config, err error) {
 	for _, file := range s.VarFiles {
 		if !filepath.IsAbs(file) {
 			if file, err = filepath.Abs(filepath.Join(s.Dir, file)); err != nil {
@@ -56,8 +87,17 @@ func (s Source) load(options schema.Options) (*schema.Config, error) {
 	}
 	options.Vars, options.Saved = s.Vars, s.saved
 	options.Runtimes, options.Builtins = Runtimes(), policy.Builtins()
-	options.PolicyDirs = []string{userdir.MachineConfig, userdir.Config()}
+	options.PolicyDirs = policyDirs()
 	return schema.Load(location, options)
+}
+
+// Rules returns a sandbox's rules with its profiles merged, each with where it was written.
+func Rules(source Source, address schema.Address) ([]schema.Rule, error) {
+	config, err := source.load(schema.Options{Run: &schema.Run{Address: address}})
+	if err != nil {
+		return nil, err
+	}
+	return config.OneShot.Rules(), nil
 }
 
 // Validate checks a configuration without any runtime. What depends on a variable with no value is not checked.

@@ -78,6 +78,11 @@ const firstConfiguration = `project {
   name    = %q
   runtime = %q
 }
+
+# Profiles of this machine, of yours, and of this checkout alone, which git ignores.
+include "/etc/sandform/profiles.sf.hcl" { optional = true }
+include "~/.config/sandform/profiles.sf.hcl" { optional = true }
+# include "./local.hcl" { optional = true }
 %s
 # Closed by default: no network, a read-only root, no capabilities, not root.
 # With no command it idles, and waits for: sandform exec main -- COMMAND
@@ -129,6 +134,7 @@ func scaffold(dir, runtime, image string) (written []string, err error) {
 	}
 	for _, file := range [][2]string{
 		{"app/hello.txt", "The sandbox can read what is in this folder.\n"},
+		{".gitignore", "/local.hcl\n"},
 		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, name, runtime, imageBlock, files)},
 	} {
 		path := filepath.Join(dir, schema.Folder, file[0])

@@ -12,8 +12,7 @@ import (
 
 // unsupported names what the language reserves but this version cannot carry out.
 var unsupported = strings.Fields(`
-	profile include module moved removed site approval policy_pack locked
-	profiles max_age script snapshot rollout credential allow deny hosts steps`)
+	module moved removed site approval policy_pack max_age script snapshot rollout steps`)
 
 // content takes a body apart once, however many instances share it.
 func (e *evaluator) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyContent {

@@ -68,8 +68,11 @@ func (s *scope) decode(content *hcl.BodyContent, block hcl.Range, target reflect
 	for i := range fields {
 		f := &fields[i]
 		if attribute := content.Attributes[f.name]; attribute != nil {
+			_, again := at.fields[prefix+f.name] // for another instance
 			at.fields[prefix+f.name] = attribute.Expr.Range()
-			ok = s.decodeAttribute(attribute, f, target) && ok
+			if ok = s.decodeAttribute(attribute, f, target) && ok; !again && (f.set || f.typ.Kind() == reflect.Map) {
+				at.notePlaces(prefix+f.name, attribute.Expr, target.Field(f.index))
+			}
 		} else if f.required {
 			ok = false
 		}
@@ -166,7 +169,11 @@ func (s *scope) decodeAttribute(attribute *hcl.Attribute, f *field, owner reflec
 		s.Fail(attribute.Expr.Range().Ptr(), "Invalid "+f.name, "It is required, so it cannot be null.")
 		return false
 	}
-	return s.assign(value, attribute, owner.Field(f.index))
+	ok = s.assign(value, attribute, owner.Field(f.index))
+	if there, isElsewhere := s.elsewhere[attribute.Range.Filename]; ok && isElsewhere {
+		rebase(owner.Field(f.index), f.name, there.dir)
+	}
+	return ok
 }
 
 // decodeValue evaluates an attribute into a variable. Null leaves the variable as it is.

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -19,12 +20,13 @@ type sensitive struct{}
 // evaluator evaluates variables, locals and resources on demand, each once.
 type evaluator struct {
 	*Report
-	anchors  Anchors
-	base     *hcl.EvalContext
-	names    map[string]map[string]*definition // "local" → "x" → its definition
-	chain    []*definition
-	inputs   map[string]bool
-	contents map[hcl.Body]*hcl.BodyContent
+	anchors   Anchors
+	base      *hcl.EvalContext
+	names     map[string]map[string]*definition // "local" → "x" → its definition
+	chain     []*definition
+	inputs    map[string]bool
+	elsewhere map[string]elsewhere // by the name of a file
+	contents  map[hcl.Body]*hcl.BodyContent
 	// subject returns a resource as expressions see it.
 	subject func(*Resource) Subject
 }
@@ -47,9 +49,9 @@ type definition struct {
 func newEvaluator(anchors Anchors, report *Report, base *hcl.EvalContext) *evaluator {
 	e := &evaluator{
 		Report: report, anchors: anchors, inputs: map[string]bool{}, contents: map[hcl.Body]*hcl.BodyContent{},
-		names: map[string]map[string]*definition{}, subject: (*Resource).declared,
+		names: map[string]map[string]*definition{}, subject: (*Resource).declared, elsewhere: map[string]elsewhere{},
 	}
-	for _, root := range []string{"var", "local", string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox)} {
+	for _, root := range []string{"var", "local", kindProfile, string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox)} {
 		e.names[root] = map[string]*definition{}
 	}
 	if e.base = base; base == nil {
@@ -160,7 +162,7 @@ func evalIn(ctx *hcl.EvalContext, expr hcl.Expression) (cty.Value, hcl.Diagnosti
 
 // contextFor gathers what the expression names, and no more, so that its cost does not grow with the configuration.
 func (s *scope) contextFor(expr hcl.Expression) (ctx *hcl.EvalContext, constant, ok bool) {
-	ctx, constant, ok = s.base.NewChild(), true, true
+	ctx, constant, ok = cmp.Or(s.elsewhere[expr.Range().Filename].base, s.base).NewChild(), true, true
 	ctx.Variables = map[string]cty.Value{}
 	gathered := map[string]map[string]cty.Value{}
 	for _, use := range expr.Variables() {

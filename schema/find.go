@@ -64,6 +64,10 @@ func Find(start string, chosen bool, file string) (Location, error) {
 			break
 		}
 	}
+	return onlyOne(found, start)
+}
+
+func onlyOne(found []Location, start string) (Location, error) {
 	switch len(found) {
 	case 0:
 		return Location{}, fmt.Errorf("%w: no *.sf.hcl file in %s, and no %s folder there or above; run sandform init", ErrNoConfiguration, start, Folder)
@@ -71,6 +75,20 @@ func Find(start string, chosen bool, file string) (Location, error) {
 		return found[0], nil
 	}
 	return Location{}, fmt.Errorf("there are two configurations, in %s and in %s; remove one, or name the other with -chdir", found[0].Dir, found[1].Dir)
+}
+
+// FindBeside returns the rules in a script's own folder, or in a .sandform folder there.
+func FindBeside(script string) (Location, error) {
+	dir := filepath.Dir(realFile(script))
+	var found []Location
+	for _, named := range []string{dir, filepath.Join(dir, Folder)} {
+		if folder, err := realFolder(named); err == nil {
+			if files, _ := filesIn(folder, IsConfigFile); len(files) > 0 { // what cannot be listed has no rules to offer
+				found = append(found, Location{Dir: folder, Files: files})
+			}
+		}
+	}
+	return onlyOne(found, dir)
 }
 
 // IsConfigFile reports whether a file of that name is part of its folder's configuration.

@@ -31,6 +31,8 @@ type Options struct {
 	Named func(project, site string)
 	// Run, if set, picks Config.OneShot. It needs no files.
 	Run *Run
+	// LockedAt, if set, locks the configuration from outside it.
+	LockedAt *hcl.Range
 
 	Runtimes   []string // the runtimes that exist
 	Builtins   []string // the names of the built-in policies
@@ -44,19 +46,25 @@ type loader struct {
 	machine bool // loading a folder of PolicyDirs
 
 	variables   map[string]*variable
+	profiles    map[string][]*layer
 	resources   []*definition
 	instances   int
 	objectNames map[string]Address
 }
 
 func newLoader(config *Config, options Options, e *evaluator) *loader {
-	return &loader{evaluator: e, options: options, config: config, variables: map[string]*variable{}, objectNames: map[string]Address{}}
+	return &loader{
+		evaluator: e, options: options, config: config, variables: map[string]*variable{}, objectNames: map[string]Address{},
+		profiles: map[string][]*layer{},
+	}
 }
 
-func fileSchema(unlabelled []string, labelled ...string) *hcl.BodySchema {
-	schema := &hcl.BodySchema{}
-	for _, name := range unlabelled {
-		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name})
+// fileSchema takes a machine's blocks, or a project's.
+func fileSchema(machine bool) *hcl.BodySchema {
+	schema := &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "project"}, {Type: "locals"}}}
+	labelled := []string{"include", kindProfile, "policy", "waiver"}
+	if !machine {
+		labelled = append(labelled, "variable", "output", "image", "volume", "network", "sandbox")
 	}
 	for _, name := range labelled {
 		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name, LabelNames: []string{"name"}})
@@ -66,15 +74,14 @@ func fileSchema(unlabelled []string, labelled ...string) *hcl.BodySchema {
 
 // Load reads and evaluates a configuration. Its error is a *Mistakes.
 func Load(location Location, options Options) (*Config, error) {
-	config := &Config{Anchors: AnchorsAt(location.Dir), Sources: Sources{}, Variables: map[string]json.RawMessage{}}
+	config := &Config{Anchors: AnchorsAt(location.Dir), Sources: Sources{}, Variables: map[string]json.RawMessage{}, LockedAt: options.LockedAt}
 	config.evaluator = newEvaluator(config.Anchors, &Report{}, nil)
 	l := newLoader(config, options, config.evaluator)
 
 	if location.foundAs != "" {
 		l.inputs[location.foundAs] = true
 	}
-	blocks, parsed := l.read(location.Files,
-		fileSchema([]string{"project", "locals"}, "variable", "output", "image", "volume", "network", "sandbox", "policy", "waiver"))
+	blocks, parsed := l.read(location.Files)
 	if parsed && options.Run != nil {
 		blocks = append(blocks, l.bareBlocks(blocks, len(location.Files) > 0)...)
 	}
@@ -95,20 +102,13 @@ func Load(location Location, options Options) (*Config, error) {
 }
 
 // read parses files and declares what they name. After a syntax error, the rest would only mislead.
-func (l *loader) read(paths []string, schema *hcl.BodySchema) (blocks hcl.Blocks, parsed bool) {
-	parsed = true
+func (l *loader) read(paths []string) (blocks hcl.Blocks, parsed bool) {
+	r := &reading{loader: l, schema: fileSchema(l.machine), own: paths, seen: map[string]bool{}, parsed: true}
 	for _, path := range paths {
-		name, file, diagnostics := parseFile(path)
-		l.inputs[path] = true
-		if file != nil {
-			l.config.Sources[name] = file
-		}
-		if l.Add(diagnostics...); diagnostics.HasErrors() {
-			parsed = false
-			continue
-		}
-		blocks = append(blocks, l.content(file.Body, schema).Blocks...)
+		r.file(path, ".", false)
 	}
+	blocks, parsed = r.blocks, r.parsed
+	l.takeLocks(blocks.OfType("project"))
 
 	first := map[string]*hcl.Block{}
 	return slices.DeleteFunc(blocks, func(block *hcl.Block) bool {
@@ -120,7 +120,7 @@ func (l *loader) read(paths []string, schema *hcl.BodySchema) (blocks hcl.Blocks
 				return true
 			}
 		}
-		if other := first[key]; other != nil && block.Type != "locals" && block.Type != "waiver" {
+		if other := first[key]; other != nil && block.Type != "locals" && block.Type != "waiver" && block.Type != kindProfile && !(l.machine && block.Type == "project") {
 			l.Add(declaredTwice(key, block.DefRange, other.DefRange))
 			return true
 		}
@@ -134,6 +134,10 @@ func (l *loader) declare(block *hcl.Block) {
 	switch block.Type {
 	case "variable":
 		l.declareVariable(block)
+	case kindProfile:
+		if !l.machine { // there it applies only through an include
+			l.declareProfile(block)
+		}
 	case "locals":
 		attributes, diagnostics := block.Body.JustAttributes()
 		l.Add(diagnostics...)
@@ -148,7 +152,15 @@ func (l *loader) declare(block *hcl.Block) {
 }
 
 func (l *loader) evaluate(blocks hcl.Blocks) {
+	if !l.options.ProjectOnly { // first, as one may lock the rules
+		for _, dir := range l.options.PolicyDirs {
+			l.loadMachinePolicies(dir)
+		}
+	}
 	l.gatherValues()
+	if !l.options.ProjectOnly {
+		l.enforceLock()
+	}
 	l.decodeProject(blocks.OfType("project"))
 	if l.options.ProjectOnly {
 		l.validate(false)
@@ -170,15 +182,14 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	for _, block := range blocks.OfType("output") {
 		l.decodeOutput(block)
 	}
-	for _, dir := range l.options.PolicyDirs {
-		l.loadMachinePolicies(dir)
-	}
 	l.decodeRules(blocks)
 }
 
 func (l *loader) decodeRules(blocks hcl.Blocks) {
-	for _, name := range slices.Sorted(maps.Keys(l.names["local"])) {
-		l.resolve(l.names["local"][name], l.names["local"][name].at)
+	for _, root := range []string{"local", kindProfile} { // for the mistakes in those that nothing uses
+		for _, name := range slices.Sorted(maps.Keys(l.names[root])) {
+			l.resolve(l.names[root][name], l.names[root][name].at)
+		}
 	}
 	for _, block := range blocks.OfType("policy") {
 		l.decodePolicy(block)
@@ -222,7 +233,7 @@ func (l *loader) loadMachinePolicies(dir string) {
 	}
 	machine := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report, nil))
 	machine.machine = true
-	if blocks, parsed := machine.read(files, fileSchema([]string{"locals"}, "policy", "waiver")); parsed {
+	if blocks, parsed := machine.read(files); parsed {
 		machine.decodeRules(blocks)
 	}
 	maps.Copy(l.inputs, machine.inputs)

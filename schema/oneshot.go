@@ -19,6 +19,8 @@ const DefaultSandbox Address = "sandbox.default"
 type Run struct {
 	Address     Address
 	Command     []string // replaces the entrypoint and the command
+	Arguments   []string // follow the command
+	Program     string   // the host path of a program that runs itself, which it may read even under a lock
 	Dir         string   // absolute; where relative grants start
 	Read, Write []string
 	Allow       []string
@@ -91,7 +93,21 @@ func (l *loader) adjust(r *Resource) bool {
 	if len(run.Command) > 0 {
 		s.Entrypoint, s.Command = []string{}, run.Command
 	}
+	if len(run.Arguments) > 0 && len(s.Entrypoint)+len(s.Command) == 0 {
+		l.Fail(r.Where("", ""), "No command", "%s is given arguments, so it must name its command.", r.Address)
+		return false
+	} else if len(run.Arguments) > 0 {
+		s.Command = slices.Concat(s.Command, run.Arguments)
+	}
+	if run.Program != "" {
+		s.Filesystem.Read = SortSet(append(s.Filesystem.Read, HostPath(run.Program)))
+	}
+	return l.checkAgain(r) && ok
+}
 
+// checkAgain checks a sandbox whose rules have been added to.
+func (l *loader) checkAgain(r *Resource) bool {
+	s, ok := r.Spec.Sandbox, true
 	for prefix, part := range map[string]checker{"": s, "limits.": &s.Limits, "network.": &s.Network, "privileges.": &s.Privileges} {
 		checked := review{report: l.Report, content: &hcl.BodyContent{}, prefix: prefix, places: r.places}
 		part.check(&checked)

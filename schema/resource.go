@@ -46,6 +46,9 @@ func (l *loader) declareResource(block *hcl.Block) {
 		Attributes: append(slices.Clip(own.Attributes), []hcl.AttributeSchema{{Name: "count"}, {Name: "for_each"}, {Name: "depends_on"}}...),
 		Blocks:     append(slices.Clip(own.Blocks), hcl.BlockHeaderSchema{Type: "lifecycle"}),
 	}
+	if block.Type == string(KindSandbox) {
+		withMeta.Attributes = append(withMeta.Attributes, hcl.AttributeSchema{Name: "profiles"})
+	}
 	b := &resourceBlock{Block: block, address: Address(block.Type + "." + block.Labels[0]), content: l.content(block.Body, withMeta)}
 	for _, nested := range b.content.Blocks.OfType("lifecycle") {
 		if b.lifecycle != nil {
@@ -114,7 +117,8 @@ func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
 	at := &places{block: b.DefRange, fields: map[string]hcl.Range{}}
 	add := func(index string, s *scope) {
 		resource := &Resource{Address: b.address + Address(index), Spec: newSpec(Kind(b.Type)), places: at}
-		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at) && l.adjust(resource) && l.place(resource)
+		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at)
+		decoded = l.applyProfiles(resource, b.content.Attributes["profiles"], s) && decoded && l.adjust(resource) && l.place(resource)
 		if !decoded {
 			s = s.dryRun()
 		}

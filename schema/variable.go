@@ -38,6 +38,7 @@ type given struct {
 	at     *hcl.Range
 	text   *string
 	value  cty.Value
+	inside bool // it is from a file of the configuration's folder
 }
 
 var variableSchema = &hcl.BodySchema{
@@ -76,8 +77,8 @@ func (l *loader) gatherValues() {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.Fail(nil, "Cannot list the variable files", "%s", Sentence(err))
 	}
-	for _, path := range append(files, l.options.VarFiles...) {
-		l.readValues(path)
+	for i, path := range append(files, l.options.VarFiles...) {
+		l.readValues(path, i < len(files))
 	}
 	for _, assignment := range l.options.Vars {
 		if name, text, found := strings.Cut(assignment, "="); found {
@@ -92,11 +93,16 @@ func (l *loader) gatherValues() {
 			l.Fail(nil, "Damaged plan", "Its value for var.%s cannot be read. Make a new plan.", name)
 			continue
 		}
-		l.give(name, &given{source: "the saved plan", value: value})
+		fromPlan := &given{source: "the saved plan", value: value}
+		if v := l.variables[name]; v != nil && v.given != nil && v.given.inside { // the plan may only have kept that value
+			inside, _ := l.conform(v, v.given)
+			fromPlan.inside = inside.RawEquals(value)
+		}
+		l.give(name, fromPlan)
 	}
 }
 
-func (l *loader) readValues(path string) {
+func (l *loader) readValues(path string, inside bool) {
 	name, file, diagnostics := parseFile(path)
 	l.inputs[path] = true
 	if file != nil && !slices.ContainsFunc(slices.Collect(maps.Values(l.variables)), func(v *variable) bool {
@@ -114,7 +120,7 @@ func (l *loader) readValues(path string) {
 	for _, attribute := range attributesInOrder(attributes) {
 		value, diagnostics := attribute.Expr.Value(nil)
 		l.Add(diagnostics...)
-		l.give(attribute.Name, &given{source: name, at: &attribute.Range, value: value})
+		l.give(attribute.Name, &given{source: name, at: &attribute.Range, value: value, inside: inside})
 	}
 }
 
@@ -140,7 +146,7 @@ func (l *loader) give(name string, value *given) {
 }
 
 func (l *loader) settle(v *variable) (cty.Value, bool) {
-	if v.given == nil && v.fallback == nil && !v.sensitive && l.options.Ask != nil && !l.Diagnostics.HasErrors() {
+	if v.given == nil && v.fallback == nil && !v.sensitive && l.options.Ask != nil && !l.Diagnostics.HasErrors() && (l.config.LockedAt == nil || len(v.validations) > 0) {
 		if text, err := l.options.Ask(v.name, v.description); err == nil {
 			v.given = &given{source: "your answer", text: &text}
 		}

@@ -59,6 +59,7 @@ func printTable(rows [][]string) error {
 func (a *app) showCommand() *cobra.Command {
 	command := &cobra.Command{Use: "show [FILE]", Short: "Print a saved plan, or what was last applied", Args: cobra.MaximumNArgs(1)}
 	asJSON := jsonFlag(command)
+	rulesOf := command.Flags().String("rules", "", "print each rule of the sandbox `NAME` instead, with where it comes from")
 	applied := a.onProject(func(_ *cobra.Command, project *sandform.Project, _ []string) error {
 		recorded := slices.DeleteFunc(project.Resources(), func(r sandform.Resource) bool { return r.Recorded == nil })
 		if *asJSON {
@@ -79,7 +80,11 @@ func (a *app) showCommand() *cobra.Command {
 		return nil
 	})
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if len(args) == 0 {
+		if *rulesOf != "" && len(args) > 0 {
+			return errors.New("give -rules or a plan, not both")
+		} else if *rulesOf != "" {
+			return a.showRules(schema.ParseAddress(*rulesOf), *asJSON)
+		} else if len(args) == 0 {
 			return applied(command, args)
 		}
 		file, err := planfile.Read(a.path(args[0]))
@@ -89,6 +94,24 @@ func (a *app) showCommand() *cobra.Command {
 		return a.print(file.Document, *asJSON)
 	}
 	return command
+}
+
+func (a *app) showRules(address schema.Address, asJSON bool) error {
+	rules, err := sandform.Rules(a.source, address)
+	if err != nil {
+		return err
+	} else if asJSON {
+		return printJSON(rules)
+	}
+	var rows [][]string
+	for _, rule := range rules {
+		from := "default"
+		if rule.File != "" {
+			from = fmt.Sprint(rule.File, ":", rule.Line)
+		}
+		rows = append(rows, []string{rule.Attribute, rule.Value, from})
+	}
+	return printTable(rows)
 }
 
 func (a *app) statusCommand() *cobra.Command {

@@ -32,6 +32,14 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
+// passOn makes a command's outcome this program's.
+func passOn(code int, err error) error {
+	if err == nil && code != 0 {
+		return exitCode(code)
+	}
+	return err
+}
+
 var errInterrupted = errors.New("interrupted")
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -39,7 +47,7 @@ func main() { os.Exit(run(os.Args[1:])) }
 func run(args []string) int {
 	a := newApp()
 	root := a.commands()
-	root.SetArgs(withTwoDashes(args))
+	root.SetArgs(withTwoDashes(a.asScript(args)))
 	command, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return 0
@@ -126,7 +134,7 @@ func (a *app) commands() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Write:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand()}},
+		{"Write:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.convertCommand()}},
 		{"Reconcile:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.baselineCommand()}},
 		{"Look:", []*cobra.Command{
 			a.showCommand(), a.statusCommand(), a.outputCommand(), a.historyCommand(), a.logsCommand(), a.doctorCommand(), a.versionCommand(),

@@ -133,6 +133,9 @@ func TestExamples(t *testing.T) {
 		t.Fatalf("no examples: %v", err)
 	}
 	for _, folder := range folders {
+		if filepath.Base(folder) == "shipped" { // those are only run; see testdata/process/shipped.txtar
+			continue
+		}
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			s := newSession(t)
 			s.env = append(s.env, "API_TOKEN=example")

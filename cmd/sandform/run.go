@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandform/sandform"
+	"github.com/sandform/sandform/internal/attach"
+	"github.com/sandform/sandform/internal/printable"
+	"github.com/sandform/sandform/internal/textfile"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/plan/render"
 	"github.com/sandform/sandform/sandbox"
@@ -34,6 +39,7 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 	var (
 		rules   schema.Run
 		timeout time.Duration
+		trust   bool
 	)
 	flags := command.Flags()
 	flags.StringArrayVar(&rules.Read, "read", nil, "let it read `PATH`")
@@ -43,6 +49,7 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 	flags.StringArrayVar(&rules.Set, "set", nil, "set an attribute, as `ATTRIBUTE=VALUE`; a list is added to")
 	flags.DurationVar(&timeout, "timeout", 0, "end the command after this long, and exit with 124")
 	flags.StringArrayVar(&rules.Allow, "allow", nil, "let it reach `HOST:PORT`")
+	flags.BoolVar(&trust, "trust", false, "with no configuration, trust the rules beside the script as they are now")
 	command.Annotations, command.ValidArgsFunction = map[string]string{passesExitCode: "yes"}, a.completeSandboxes
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
@@ -60,30 +67,67 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 		case fixed != nil:
 			rules.Command = fixed
 		}
+		rules.Arguments = a.scriptArguments
 		rules.Address = append(addresses(names), schema.DefaultSandbox)[0]
 		if rules.Dir, err = os.Getwd(); err != nil {
 			return fmt.Errorf("the working directory is gone: %w", err)
 		}
 		rules.Dir = hostfs.Real(rules.Dir)
 		_, unconfigured := a.source.Find()
-		var attached attachment
+		var attached attach.Attachment
 		var tried []egress.Entry
 		code, err := sandform.Run(command.Context(), a.source, sandform.RunOptions{
 			Rules: rules, Progress: newProgress(os.Stderr, a.colour(os.Stderr)).show, Show: a.showRefusal,
+			Trust: func(offer sandform.Offer) error { return a.askTrust(offer, trust) },
 			Attach: func(run *sandbox.Command) func() {
-				run.Stdin, run.Stdout, run.Stderr, run.Timeout = os.Stdin, os.Stdout, os.Stderr, timeout
-				run.Tried = func(entries []egress.Entry) { tried = entries }
-				if attached.relaySignals(run, userSignals...); onTerminal() {
-					attached.relayTerminal(run, true)
-				}
-				return attached.detach
+				run.Timeout, run.Tried = timeout, func(entries []egress.Entry) { tried = entries }
+				return attached.Everything(run)
 			},
 		})
 		printRefusals(tried)
 		a.warnOfPlanting(unconfigured, rules)
-		return attached.passOn(code, err)
+		return passOn(attached.Outcome(code, err))
 	}
 	return command
+}
+
+// askTrust shows a script's own rules, and returns nil if the user trusts them.
+func (a *app) askTrust(offer sandform.Offer, trusted bool) error {
+	fmt.Fprintln(os.Stderr, printable.Line(shortPath(offer.Script)), "comes with rules of its own.")
+	for _, file := range offer.Files {
+		if file.Text == nil {
+			fmt.Fprintf(os.Stderr, "\nThey read %s.\n", printable.Line(shortPath(file.Path)))
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "\n%s:\n", printable.Line(shortPath(file.Path)))
+		for line := range strings.Lines(string(file.Text)) {
+			fmt.Fprintln(os.Stderr, "  |", printable.Line(strings.TrimSuffix(strings.ReplaceAll(line, "\t", "  "), "\n")))
+		}
+	}
+	if fmt.Fprintln(os.Stderr); trusted {
+		return nil
+	} else if a.source.Ask == nil {
+		return fmt.Errorf("%w; read them, and then add -trust", sandform.ErrUntrusted)
+	}
+	fmt.Fprint(os.Stderr, "Run it under these rules, now and until they change? Type yes to go on: ")
+	if answer, _ := a.readLine(); !strings.EqualFold(strings.TrimSpace(answer), "yes") {
+		return sandform.ErrUntrusted
+	}
+	return nil
+}
+
+// asScript recognises the command line that the kernel makes of a file that starts with #!/usr/bin/env -S sandform run -config.
+// All that follows the file is for its command, and none of it is a flag of Sandform's.
+func (a *app) asScript(args []string) []string {
+	if len(args) < 3 || args[0] != "run" || strings.TrimLeft(args[1], "-") != "config" {
+		return args
+	}
+	if text, err := textfile.Read(args[2]); err != nil || !bytes.HasPrefix(text, []byte("#!")) {
+		return args
+	}
+	a.scriptArguments = args[3:]
+	file, _ := filepath.Abs(args[2])                        // it has just been read
+	return []string{"run", "--config=" + hostfs.Real(file)} // it may be a link in a folder of PATH
 }
 
 // showRefusal keeps stdout for the command.

@@ -26,6 +26,8 @@ import (
 type app struct {
 	source         sandform.Source
 	input, noColor bool
+	// scriptArguments are those of a configuration that is being run as a script.
+	scriptArguments []string
 
 	stdin    *bufio.Reader
 	progress *progress

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandform/sandform"
+	"github.com/sandform/sandform/internal/attach"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
@@ -77,10 +78,10 @@ func (a *app) execCommand() *cobra.Command {
 		if run.Args = args[1:]; *stdin {
 			run.Stdin = os.Stdin
 		}
-		var attached attachment
-		attached.relaySignals(&run)
-		if *tty || !flags.Changed("tty") && *stdin && onTerminal() {
-			attached.relayTerminal(&run, false)
+		var attached attach.Attachment
+		attached.RelaySignals(&run)
+		if *tty || !flags.Changed("tty") && *stdin && attach.OnTerminal() {
+			attached.RelayTerminal(&run, false)
 		} else {
 			stdout, flushOut := untrusted(os.Stdout)
 			defer flushOut()
@@ -89,8 +90,8 @@ func (a *app) execCommand() *cobra.Command {
 			run.Stdout, run.Stderr = stdout, stderr
 		}
 		code, err := box.Exec(command.Context(), run)
-		attached.detach()
-		return attached.passOn(code, err)
+		attached.Detach()
+		return passOn(attached.Outcome(code, err))
 	})
 	return command
 }

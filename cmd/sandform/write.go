@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandform/sandform"
+	"github.com/sandform/sandform/convert"
 	"github.com/sandform/sandform/internal/atomicfile"
+	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -129,4 +132,21 @@ func format(file string, write bool) (changed bool, err error) {
 		err = atomicfile.Write(file, tidy, info.Mode().Perm())
 	}
 	return changed, err
+}
+
+func (a *app) convertCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "convert FILE", Short: "Print a .py-sandboxes file as HCL", Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			result, err := convert.PySandboxes(a.path(args[0]))
+			if err != nil {
+				return err
+			}
+			for _, note := range result.Notes {
+				fmt.Fprintln(os.Stderr, printable.Line(note))
+			}
+			_, err = os.Stdout.Write(result.HCL)
+			return err
+		},
+	}
 }

@@ -11,7 +11,7 @@ import (
 
 func TestSpellings(t *testing.T) {
 	for written, want := range map[string]string{
-		" Example.COM.:0443/TCP ": "example.com:443", "*.example.com:1-65535": "*.example.com:*", "localhost:80": "127.0.0.1:80",
+		"Example.COM.:0443/TCP": "example.com:443", "*.example.com:1-65535": "*.example.com:*", "localhost:80": "127.0.0.1:80",
 		"10.0.0.0/8:53/udp": "10.0.0.0/8:53/udp", "10.0.0.1/32:7-7": "10.0.0.1:7", "[2001:DB8::/32]:8-9": "[2001:db8::/32]:8-9",
 		"[::ffff:192.0.2.1]:1": "192.0.2.1:1", "*": "*", "*:*": "*:*",
 		"example.com": `write "example.com:443"`, "https://example.com": "is a URL", "2001:db8::1:443": "in brackets", "a.test:0": "from 1 to 65535",

@@ -77,15 +77,10 @@ func (n *node) self(work use) error {
 	defer runtime.KeepAlive(n)
 	var status syscall.Stat_t
 	n.mutex.Lock()
-	fd := -1
-	if n.IsDir() {
-		fd = n.dir
-	} else if n.pinned >= 0 {
-		fd = n.pinned
-	} else {
-		for open := range n.open {
-			fd = open.fd
-		}
+	fd := max(n.dir, n.pinned)
+	for open := range n.open {
+		fd = open.fd
+		break
 	}
 	fd, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	n.mutex.Unlock()

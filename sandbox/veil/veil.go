@@ -100,7 +100,7 @@ func (s *Server) OnAdd(ctx context.Context) {
 	for i, f := range s.folders {
 		var status syscall.Stat_t
 		_ = syscall.Fstat(f.Descriptor, &status) // Open has done it once
-		f.top = s.NewPersistentInode(ctx, &node{folder: f, dir: f.Descriptor}, f.identity(&status))
+		f.top = s.NewPersistentInode(ctx, &node{folder: f, dir: f.Descriptor, pinned: -1}, f.identity(&status))
 		s.AddChild(strconv.Itoa(i), f.top, false)
 		for path, isFolder := range f.Covered {
 			f.blanks[path] = &blank{owner: s.owner}

@@ -1,4 +1,5 @@
-package main
+// Package attach lets a sandboxed command stand in for this process: its signals, its terminal and its end.
+package attach
 
 import (
 	"bytes"
@@ -16,8 +17,8 @@ import (
 	"github.com/sandform/sandform/sandbox"
 )
 
-// attachment connects a command to this process's signals, and perhaps to its terminal.
-type attachment struct {
+// Attachment connects a command to this process's signals, and perhaps to its terminal.
+type Attachment struct {
 	mutex    sync.Mutex
 	heard    []os.Signal
 	typedInt bool        // Ctrl-C was among the last keys
@@ -26,8 +27,19 @@ type attachment struct {
 	undo     []func()
 }
 
-// relaySignals sends this program's signals to the command, but for those that it was started to ignore.
-func (a *attachment) relaySignals(run *sandbox.Command, more ...os.Signal) {
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// Everything gives a run this process's streams, signals and terminal, and returns Detach.
+func (a *Attachment) Everything(run *sandbox.Command) (detach func()) {
+	run.Stdin, run.Stdout, run.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if a.RelaySignals(run, userSignals...); OnTerminal() {
+		a.RelayTerminal(run, true)
+	}
+	return a.Detach
+}
+
+// RelaySignals sends this program's signals to the command, but for those that it was started to ignore.
+func (a *Attachment) RelaySignals(run *sandbox.Command, more ...os.Signal) {
 	arrived, relayed := make(chan os.Signal, 8), make(chan os.Signal, 8)
 	signal.Notify(arrived, slices.DeleteFunc(append(more, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT), signal.Ignored)...)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that has gone ends the command, not just this process
@@ -45,11 +57,11 @@ func (a *attachment) relaySignals(run *sandbox.Command, more ...os.Signal) {
 	}
 }
 
-// onTerminal reports whether the user is typing at this program, and reading it.
-func onTerminal() bool { return isTerminal(os.Stdin) && isTerminal(os.Stdout) && inForeground() }
+// OnTerminal reports whether the user is typing at this program, and reading it.
+func OnTerminal() bool { return isTerminal(os.Stdin) && isTerminal(os.Stdout) && inForeground() }
 
-// relayTerminal gives the command a terminal of its own, which follows the user's.
-func (a *attachment) relayTerminal(run *sandbox.Command, suspends bool) {
+// RelayTerminal gives the command a terminal of its own, which follows the user's.
+func (a *Attachment) RelayTerminal(run *sandbox.Command, suspends bool) {
 	size := func() sandbox.Size {
 		columns, rows, _ := term.GetSize(int(os.Stdout.Fd())) // zero leaves the default
 		return sandbox.Size{Rows: rows, Columns: columns}
@@ -79,7 +91,7 @@ func (a *attachment) relayTerminal(run *sandbox.Command, suspends bool) {
 }
 
 // takeTerminal makes the terminal raw, and reports whether it is this job's to read.
-func (a *attachment) takeTerminal() bool {
+func (a *Attachment) takeTerminal() bool {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if a.detached || !inForeground() {
@@ -91,7 +103,7 @@ func (a *attachment) takeTerminal() bool {
 	return true
 }
 
-func (a *attachment) giveBack() {
+func (a *Attachment) giveBack() {
 	if a.cooked != nil {
 		_ = term.Restore(int(os.Stdin.Fd()), a.cooked) // it may be gone
 		a.cooked = nil
@@ -99,7 +111,7 @@ func (a *attachment) giveBack() {
 }
 
 // Read reads keys only in the foreground, since a read in the background would stop the job.
-func (a *attachment) Read(p []byte) (int, error) {
+func (a *Attachment) Read(p []byte) (int, error) {
 	const pause = 50 * time.Millisecond
 	for {
 		a.mutex.Lock()
@@ -120,7 +132,8 @@ func (a *attachment) Read(p []byte) (int, error) {
 	}
 }
 
-func (a *attachment) detach() {
+// Detach gives the terminal back.
+func (a *Attachment) Detach() {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.detached = true
@@ -130,21 +143,21 @@ func (a *attachment) detach() {
 	}
 }
 
-// passOn makes a command's outcome this program's. If a signal from outside ended
+// Outcome returns the code for this program to exit with, or the error. If a signal from outside ended
 // the command, it ends this process too: a shell stops its loop only for that.
-func (a *attachment) passOn(code int, err error) error {
+func (a *Attachment) Outcome(code int, err error) (int, error) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	fatal := syscall.Signal(code - 128)
 	switch {
 	case errors.Is(err, syscall.EPIPE):
-		return exitCode(128 + syscall.SIGPIPE)
+		return 128 + int(syscall.SIGPIPE), nil
 	case err != nil || code == 0:
-		return err
+		return 0, err
 	case fatal == syscall.SIGINT && a.typedInt:
 		dieOf(fatal, true)
 	case slices.Contains(a.heard, os.Signal(fatal)) && (fatal == syscall.SIGINT || fatal == syscall.SIGTERM || fatal == syscall.SIGHUP):
 		dieOf(fatal, false)
 	}
-	return exitCode(code)
+	return code, nil
 }

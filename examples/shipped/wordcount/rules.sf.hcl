@@ -1,0 +1,9 @@
+project {
+  name   = "wordcount"
+  locked = true
+}
+
+sandbox "default" {
+  on_demand = true
+  filesystem { read = [path.cwd] }
+}
