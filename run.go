@@ -2,6 +2,7 @@ package sandform
 
 import (
 	"context"
+	"slices"
 
 	"github.com/sandform/sandform/apply"
 	"github.com/sandform/sandform/plan"
@@ -25,22 +26,29 @@ type RunOptions struct {
 // Run runs a command in a new sandbox, straight from the configuration, or in a bare one where there is none.
 // It returns the command's exit code, takes no lock, and leaves nothing but images and the data in volumes.
 func Run(ctx context.Context, source Source, options RunOptions) (int, error) {
+	code, _, err := run(ctx, source, options)
+	return code, err
+}
+
+// run also returns the sandbox as it was planned.
+func run(ctx context.Context, source Source, options RunOptions) (int, *schema.Sandbox, error) {
 	config, err := source.loadRun(&options.Rules, options.Trust)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	runtime, err := connect(ctx, config.OneShot.Site, config.Project.Name)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	defer runtime.Close()
 	p, err := plan.OneShot(ctx, config, runtime)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	running := ApplyOptions{Show: options.Show, Progress: options.Progress}.forRun(&Review{Plan: p})
 	if err := running.Judge(p); err != nil {
-		return 0, err
+		return 0, nil, err
 	}
-	return apply.Once(ctx, p, runtime, options.Attach, running)
+	code, err := apply.Once(ctx, p, runtime, options.Attach, running)
+	return code, p.Changes[slices.IndexFunc(p.Changes, func(c *plan.Change) bool { return c.Desired.Sandbox != nil })].Desired.Sandbox, err
 }

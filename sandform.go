@@ -11,6 +11,8 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/sandform/sandform/internal/userdir"
 	"github.com/sandform/sandform/policy"
 	"github.com/sandform/sandform/schema"
@@ -47,7 +49,7 @@ func policyDirs() []string { return []string{userdir.MachineConfig, userdir.Conf
 
 // loadRun also takes a script's own rules where there are no others, and otherwise does without any.
 func (s Source) loadRun(run *schema.Run, trust func(Offer) error) (*schema.Config, error) {
-	options := schema.Options{Run: run}
+	options := schema.Options{Run: run, LockedAt: s.usualLock()}
 	location, err := s.Find()
 	script := ""
 	if errors.Is(err, schema.ErrNoConfiguration) {
@@ -56,21 +58,32 @@ func (s Source) loadRun(run *schema.Run, trust func(Offer) error) (*schema.Confi
 		}
 	}
 	if errors.Is(err, schema.ErrNoConfiguration) {
-		location, script, err = schema.Location{Dir: filepath.Join(userdir.State(), "no-configuration")}, "", nil
+		location, script, err = noConfiguration(), "", nil
 	}
 	if err != nil {
 		return nil, err
-	}
-	if s.File != "" { // naming another file does not lift a lock
-		if usual, err := (Source{Dir: s.Dir}).Find(); err == nil {
-			options.LockedAt = schema.LockOf(usual, policyDirs())
-		}
 	}
 	config, err := s.loadFrom(location, options)
 	if err == nil && script != "" {
 		err = requireTrust(script, config, trust)
 	}
 	return config, err
+}
+
+func noConfiguration() schema.Location {
+	return schema.Location{Dir: filepath.Join(userdir.State(), "no-configuration")}
+}
+
+// usualLock keeps a lock from being lifted by naming another file.
+func (s Source) usualLock() *hcl.Range {
+	if s.File == "" {
+		return nil
+	}
+	usual, err := Source{Dir: s.Dir}.Find()
+	if err != nil {
+		return nil
+	}
+	return schema.LockOf(usual, policyDirs())
 }
 
 func (s Source) loadFrom(location schema.Location, options schema.Options) (_ *schema.Config, err error) {

@@ -119,13 +119,17 @@ const firstGrant = `filesystem {
     read = ["./app"]
   }`
 
+// projectName makes a name of a folder's that no other project has.
+func projectName(dir string) string {
+	words := strings.FieldsFunc(strings.ToLower(filepath.Base(dir)), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+	stem := cmp.Or(strings.Join(words, "-"), "project")
+	return stem[:min(len(stem), 30)] + "-" + strings.ToLower(rand.Text()[:6])
+}
+
 func scaffold(dir, runtime, image string) (written []string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
-	words := strings.FieldsFunc(strings.ToLower(filepath.Base(dir)), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
-	stem := cmp.Or(strings.Join(words, "-"), "project")
-	name := stem[:min(len(stem), 30)] + "-" + strings.ToLower(rand.Text()[:6])
 	imageBlock, files := fmt.Sprintf(firstImage, image, ""), "image = image.main"
 	if image == "" && runtime == schema.RuntimeProcess {
 		imageBlock, files = "", firstGrant
@@ -135,7 +139,7 @@ func scaffold(dir, runtime, image string) (written []string, err error) {
 	for _, file := range [][2]string{
 		{"app/hello.txt", "The sandbox can read what is in this folder.\n"},
 		{".gitignore", "/local.hcl\n"},
-		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, name, runtime, imageBlock, files)},
+		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, projectName(dir), runtime, imageBlock, files)},
 	} {
 		path := filepath.Join(dir, schema.Folder, file[0])
 		if _, err := os.Lstat(path); err == nil {

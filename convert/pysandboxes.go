@@ -148,11 +148,12 @@ func (c *converter) rule(l line, included bool) error {
 	case "python-import", "python-api", "py-sandbox", "remote-result-guard":
 		c.keep(l, "it has no meaning outside the interpreter")
 	default:
-		if strings.HasPrefix(l.key, "eval-") {
+		switch {
+		case strings.HasPrefix(l.key, "eval-"):
 			c.keep(l, "it has no meaning outside the interpreter")
-		} else if strings.Contains(l.key, ".") {
+		case strings.Contains(l.key, "."):
 			c.keep(l, "it is a provider's setting")
-		} else {
+		default:
 			return errors.New("there is no such rule")
 		}
 	}

@@ -46,6 +46,7 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 			note(&paths.Rules, secret.FromFile)
 		}
 		note(&paths.Sources, s.Filesystem.Read...)
+		note(&paths.Sources, s.Filesystem.List...)
 		note(&paths.Writes, s.Filesystem.Write...)
 		for _, mount := range s.Mounts {
 			if note(&paths.Sources, mount.Source); mount.Writable {
@@ -59,12 +60,13 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 }
 
 func hasHostPaths(s *schema.Sandbox) bool {
-	return len(s.Filesystem.Read)+len(s.Filesystem.Write) > 0 || slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Source != "" })
+	return len(s.Filesystem.Read)+len(s.Filesystem.Write)+len(s.Filesystem.List) > 0 || slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Source != "" })
 }
 
 func samePaths(a, b *schema.Sandbox) bool {
 	x, y := a.Filesystem, b.Filesystem
-	return slices.Equal(x.Read, y.Read) && slices.Equal(x.Write, y.Write) && slices.Equal(x.Hide, y.Hide) && slices.Equal(a.Mounts, b.Mounts)
+	return slices.Equal(x.Read, y.Read) && slices.Equal(x.Write, y.Write) && slices.Equal(x.List, y.List) && slices.Equal(x.Hide, y.Hide) &&
+		slices.Equal(a.Mounts, b.Mounts)
 }
 
 // elsewhere reports whether the live sandbox mounts the paths of another checkout or home.
@@ -116,7 +118,7 @@ func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
 	s := c.Desired.Sandbox
 	if hasHostPaths(s) && !c.Site.Observer.Host().Shared {
 		field := "filesystem"
-		if len(s.Filesystem.Read)+len(s.Filesystem.Write) == 0 {
+		if len(s.Filesystem.Read)+len(s.Filesystem.Write)+len(s.Filesystem.List) == 0 {
 			field = "mount"
 		}
 		p.refuse(c, field, "", "The engine is not on this machine, so its host paths cannot be checked. Use a volume, or copy the files into the image.")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandform/sandform/sandbox/egress"
+	"github.com/sandform/sandform/sandbox/learn/watch"
 )
 
 // Access lets a user into a sandbox, which is named by its object's ID.
@@ -43,6 +44,8 @@ type Command struct {
 	Signals        <-chan os.Signal // passed on to the command
 	// Tried, if set, is given the network log at the end of a Run.
 	Tried func([]egress.Entry)
+	// Watched, if set, has a Run watched, and is given what it did.
+	Watched func(*watch.Recording)
 }
 
 // Terminal asks for a pseudo-terminal.

@@ -38,7 +38,7 @@ type Config struct {
 type Project struct {
 	Name    string `json:"name" sf:"required" doc:"The identity of all that the project owns: lower-case letters, digits, - and _."`
 	Runtime string `json:"runtime,omitempty" doc:"The default for its sandboxes."`
-	Locked  bool   `json:"locked,omitempty" doc:"Refuses rules from flags or code, and variables from outside that have no validation."`
+	Locked  bool   `json:"locked,omitempty" doc:"Refuses learning, rules from flags or code, and variables from outside that have no validation."`
 }
 
 // Resource is one instance of an image, volume, network or sandbox block.

@@ -120,7 +120,8 @@ func (l *loader) read(paths []string) (blocks hcl.Blocks, parsed bool) {
 				return true
 			}
 		}
-		if other := first[key]; other != nil && block.Type != "locals" && block.Type != "waiver" && block.Type != kindProfile && !(l.machine && block.Type == "project") {
+		repeats := slices.Contains([]string{"locals", "waiver", kindProfile}, block.Type) || l.machine && block.Type == "project"
+		if other := first[key]; other != nil && !repeats {
 			l.Add(declaredTwice(key, block.DefRange, other.DefRange))
 			return true
 		}

@@ -36,7 +36,9 @@ func (l *loader) enforceLock() {
 		return
 	}
 	where := fmt.Sprintf("%s line %d", at.Filename, at.Start.Line)
-	if run := l.options.Run; run != nil && len(run.Read)+len(run.Write)+len(run.Allow)+len(run.Env)+len(run.Set)+len(run.Image) > 0 {
+	if run := l.options.Run; run != nil && run.Learn {
+		l.Fail(nil, "The rules are locked", "%s locks them, so nothing can be learnt. Unlock them first.", where)
+	} else if run != nil && len(run.Read)+len(run.Write)+len(run.Allow)+len(run.Env)+len(run.Set)+len(run.Image) > 0 {
 		l.Fail(nil, "The rules are locked", "%s locks them, so no flag or program can add any. Change the configuration instead.", where)
 	}
 	for _, v := range l.variables {

@@ -23,6 +23,8 @@ type Run struct {
 	Program     string   // the host path of a program that runs itself, which it may read even under a lock
 	Dir         string   // absolute; where relative grants start
 	Read, Write []string
+	Hide        []string // absolute paths
+	Learn       bool     // the sandbox need not be declared, and the rules must not be locked
 	Allow       []string
 	Env         []string // NAME=VALUE, or a name or pattern to pass on
 	Image       string
@@ -35,9 +37,10 @@ func (l *loader) bareBlocks(blocks hcl.Blocks, hasFiles bool) (bare hcl.Blocks) 
 		name := &hclsyntax.Attribute{Name: "name", Expr: &hclsyntax.LiteralValueExpr{Val: cty.StringVal("default")}}
 		bare = append(bare, &hcl.Block{Type: "project", Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{"name": name}}})
 	}
-	declared := slices.ContainsFunc(blocks.OfType(string(KindSandbox)), func(b *hcl.Block) bool { return b.Labels[0] == DefaultSandbox.Name() })
-	if l.options.Run.Address == DefaultSandbox && !declared {
-		block := &hcl.Block{Type: string(KindSandbox), Labels: []string{DefaultSandbox.Name()}, Body: &hclsyntax.Body{}}
+	run := l.options.Run
+	declared := slices.ContainsFunc(blocks.OfType(string(KindSandbox)), func(b *hcl.Block) bool { return b.Labels[0] == run.Address.Name() })
+	if (run.Address == DefaultSandbox || run.Learn) && !declared {
+		block := &hcl.Block{Type: string(KindSandbox), Labels: []string{run.Address.Name()}, Body: &hclsyntax.Body{}}
 		l.declare(block)
 		bare = append(bare, block)
 	}
@@ -66,8 +69,8 @@ func (l *loader) adjust(r *Resource) bool {
 			s.PassEnv = SortSet(append(s.PassEnv, name))
 		}
 	}
-	reads, writes := s.Filesystem.Read, s.Filesystem.Write
-	s.Filesystem.Read, s.Filesystem.Write = nil, nil
+	reads, writes, lists := s.Filesystem.Read, s.Filesystem.Write, s.Filesystem.List
+	s.Filesystem.Read, s.Filesystem.Write, s.Filesystem.List = nil, nil, nil
 	for _, assignment := range run.Set {
 		path, text, assigns := strings.Cut(assignment, "=")
 		value := cty.StringVal(text)
@@ -84,6 +87,10 @@ func (l *loader) adjust(r *Resource) bool {
 	}
 	s.Filesystem.Read = SortSet(append(reads, run.fromDir(run.Read, s.Filesystem.Read)...))
 	s.Filesystem.Write = SortSet(append(writes, run.fromDir(run.Write, s.Filesystem.Write)...))
+	s.Filesystem.List = SortSet(append(lists, run.fromDir(nil, s.Filesystem.List)...))
+	for _, path := range run.Hide {
+		s.Filesystem.Hide = SortSet(append(s.Filesystem.Hide, Pattern(path)))
+	}
 	for _, rule := range run.Allow {
 		give("-allow", "network.allow", cty.StringVal(rule))
 	}

@@ -71,6 +71,7 @@ func (s Secret) String() string {
 type Filesystem struct {
 	Read         []HostPath `json:"read,omitempty" sf:"set,grant" doc:"Files and folders to read."`
 	Write        []HostPath `json:"write,omitempty" sf:"set,grant" doc:"Files and folders to read and write."`
+	List         []HostPath `json:"list,omitempty" sf:"set,grant" doc:"Folders whose names and metadata show, at any depth, but not what is in their files."`
 	Hide         []Pattern  `json:"hide,omitempty" sf:"set,guard" doc:"Patterns to mask in every host path. One with no slash matches names at any depth."`
 	WritableRoot bool       `json:"writable_root,omitempty" sf:"grant" doc:"Lets the sandbox change its image's files. Default: false."`
 	System       bool       `json:"system,omitempty" sf:"grant" doc:"With no image, shows the system's programs and libraries. Default: true."`
@@ -83,6 +84,16 @@ func (f Filesystem) HiddenFiles(anchors Anchors) (targets []string) {
 	for _, mask := range f.Hidden {
 		if !mask.Folder {
 			targets = append(targets, anchors.Abs(mask.Target))
+		}
+	}
+	return targets
+}
+
+// Listed returns where the folders of list are mounted.
+func (f Filesystem) Listed(anchors Anchors) (targets []string) {
+	for _, bind := range f.Binds {
+		if bind.ListOnly {
+			targets = append(targets, anchors.Abs(bind.Target))
 		}
 	}
 	return targets
@@ -117,9 +128,13 @@ type Bind struct {
 	Source   HostPath `json:"source"`
 	Target   HostPath `json:"target"` // relative where a relative grant is seen at its own absolute path
 	Writable bool     `json:"writable,omitempty"`
+	ListOnly bool     `json:"list_only,omitempty"`
 }
 
 func (b Bind) String() string {
+	if b.ListOnly {
+		return fmt.Sprintf("%s at %s (names only)", b.Source, b.Target)
+	}
 	return fmt.Sprintf("%s at %s (%s)", b.Source, b.Target, accessWord(b.Writable))
 }
 

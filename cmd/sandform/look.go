@@ -80,11 +80,12 @@ func (a *app) showCommand() *cobra.Command {
 		return nil
 	})
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if *rulesOf != "" && len(args) > 0 {
+		switch {
+		case *rulesOf != "" && len(args) > 0:
 			return errors.New("give -rules or a plan, not both")
-		} else if *rulesOf != "" {
+		case *rulesOf != "":
 			return a.showRules(schema.ParseAddress(*rulesOf), *asJSON)
-		} else if len(args) == 0 {
+		case len(args) == 0:
 			return applied(command, args)
 		}
 		file, err := planfile.Read(a.path(args[0]))

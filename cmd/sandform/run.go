@@ -37,9 +37,10 @@ func (a *app) shellCommand() *cobra.Command {
 
 func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Command {
 	var (
-		rules   schema.Run
-		timeout time.Duration
-		trust   bool
+		rules     schema.Run
+		timeout   time.Duration
+		learnInto string
+		trust     bool
 	)
 	flags := command.Flags()
 	flags.StringArrayVar(&rules.Read, "read", nil, "let it read `PATH`")
@@ -50,6 +51,8 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 	flags.DurationVar(&timeout, "timeout", 0, "end the command after this long, and exit with 124")
 	flags.StringArrayVar(&rules.Allow, "allow", nil, "let it reach `HOST:PORT`")
 	flags.BoolVar(&trust, "trust", false, "with no configuration, trust the rules beside the script as they are now")
+	flags.StringVar(&learnInto, "learn", "", "watch the command, and add what it uses to its rules; a new sandbox goes into `FILE`")
+	flags.Lookup("learn").NoOptDefVal = usualFile
 	command.Annotations, command.ValidArgsFunction = map[string]string{passesExitCode: "yes"}, a.completeSandboxes
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
@@ -75,16 +78,29 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 		rules.Dir = hostfs.Real(rules.Dir)
 		_, unconfigured := a.source.Find()
 		var attached attach.Attachment
+		offered := false
 		var tried []egress.Entry
-		code, err := sandform.Run(command.Context(), a.source, sandform.RunOptions{
+		options := sandform.RunOptions{
 			Rules: rules, Progress: newProgress(os.Stderr, a.colour(os.Stderr)).show, Show: a.showRefusal,
-			Trust: func(offer sandform.Offer) error { return a.askTrust(offer, trust) },
+			Trust: func(offer sandform.Offer) error { offered = true; return a.askTrust(offer, trust) },
 			Attach: func(run *sandbox.Command) func() {
 				run.Timeout, run.Tried = timeout, func(entries []egress.Entry) { tried = entries }
 				return attached.Everything(run)
 			},
-		})
+		}
+		if learnInto != "" {
+			learnt, err := sandform.Learn(command.Context(), a.source, strings.TrimSpace(learnInto), options)
+			if err != nil {
+				return err
+			}
+			summarise(learnt)
+			return passOn(attached.Outcome(learnt.Code, nil))
+		}
+		code, err := sandform.Run(command.Context(), a.source, options)
 		printRefusals(tried)
+		if code != 0 && errors.Is(unconfigured, schema.ErrNoConfiguration) && isTerminal(os.Stderr) && !offered {
+			fmt.Fprintln(os.Stderr, "sandform: there are no rules here, so that ran closed. If you trust it, add -learn to have rules written from what it uses.")
+		}
 		a.warnOfPlanting(unconfigured, rules)
 		return passOn(attached.Outcome(code, err))
 	}

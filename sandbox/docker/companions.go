@@ -67,7 +67,7 @@ func (e *Engine) companionSettings(address schema.Address, r role, o origin) set
 
 // asWarden gives the rights to mount in the sandbox's namespace. What serves the files has dropped them, and there is no network.
 func asWarden(c settings, o origin) {
-	c.Entrypoint, c.NetworkDisabled = wire.WardenArgs(string(o.VeiledFor), o.Filesystem.HiddenFiles(o.Anchors)), true
+	c.Entrypoint, c.NetworkDisabled = wire.WardenArgs(string(o.VeiledFor), o.Filesystem.HiddenFiles(o.Anchors), o.Filesystem.Listed(o.Anchors)), true
 	c.Host.CapAdd = []string{"CAP_DAC_READ_SEARCH", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_ADMIN", "CAP_SYS_CHROOT"}
 	c.Host.Resources = resources(schema.Limits{Memory: 1 << 30, Pids: 512})
 	c.Host.Devices = []container.DeviceMapping{{PathOnHost: "/dev/fuse", PathInContainer: "/dev/fuse", CgroupPermissions: "rw"}}

@@ -127,7 +127,7 @@ func (e *Engine) originOf(ctx context.Context, request sandbox.Request, setup *s
 	if len(s.Filesystem.Binds) > 0 {
 		o.Anchors = request.Anchors
 	}
-	if len(s.Filesystem.HiddenFiles(o.Anchors)) > 0 {
+	if len(s.Filesystem.HiddenFiles(o.Anchors))+len(s.Filesystem.Listed(o.Anchors)) > 0 {
 		o.VeiledFor = s.User
 	}
 	if setup != nil {

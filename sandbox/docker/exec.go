@@ -40,7 +40,7 @@ func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (
 	if !utf8.ValidString(strings.Join(slices.Concat(command.Args, command.Env), " ")) {
 		return 0, errors.New("an argument or a variable is not UTF-8, which Docker would alter")
 	}
-	request := wire.Exec{Token: rand.Text(), Timeout: command.Timeout, Workdir: command.Workdir, Command: command.Args}
+	request := wire.Exec{Token: rand.Text(), Timeout: command.Timeout, Workdir: command.Workdir, Watch: command.Watched != nil, Command: command.Args}
 	for _, entry := range command.Env {
 		name, _, _ := strings.Cut(entry, "=")
 		request.Keep = append(request.Keep, name)

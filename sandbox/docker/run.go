@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +22,7 @@ import (
 	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/helper/wire"
+	"github.com/sandform/sandform/sandbox/learn/watch"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -74,9 +76,19 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 	if code == killed || err != nil && !errors.Is(err, sandbox.ErrTimeout) {
 		err = cmp.Or(run.whyEnded(lasting, created.ID), err)
 	}
+	if command.Watched != nil && err == nil {
+		var text bytes.Buffer
+		var recording *watch.Recording
+		if run.runHelper(ctx, created.ID, []string{wire.Program, wire.Recording}, nil, &text) != nil || json.Unmarshal(text.Bytes(), &recording) != nil {
+			recording = nil
+		}
+		command.Watched(recording)
+	}
 	if request.Spec.Sandbox.HasWayOut() {
-		if entries, failure := run.finalLog(lasting, created); failure == nil && command.Tried != nil { // the command's outcome matters more
+		if entries, failure := run.finalLog(lasting, created); failure == nil && command.Tried != nil {
 			command.Tried(entries)
+		} else if command.Watched != nil { // otherwise the command's outcome matters more
+			err = cmp.Or(err, failure)
 		}
 	}
 	return code, err

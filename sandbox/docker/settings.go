@@ -44,7 +44,7 @@ type origin struct {
 	Helper        installation   `json:"helper"`
 	SecretsVolume string         `json:"secrets_volume,omitempty"`
 	WayOut        wayOut         `json:"way_out,omitzero"`
-	// VeiledFor is the user of a sandbox that has hidden files.
+	// VeiledFor is the user of a sandbox that has hidden files or listed folders.
 	VeiledFor schema.User `json:"veiled_for,omitempty"`
 	// DefaultRuntime is the engine's, if the sandbox left the choice to it.
 	DefaultRuntime string `json:"default_runtime,omitempty"`

@@ -43,6 +43,9 @@ type Entry struct {
 // mostEntries holds for each outcome. Further events are only counted, so a flood cannot push the first ones out.
 const mostEntries = 1000
 
+// Others is the target of what did not fit.
+const Others = "(others)"
+
 // logVersion is the format of a stored log.
 const logVersion = 1
 
@@ -136,7 +139,7 @@ func (l *Log) note(target, detail string, err error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.entries[event] == nil && l.sizes[event.Outcome] >= mostEntries {
-		event = Event{Outcome: event.Outcome, Target: "(others)", Detail: "the log is full"}
+		event = Event{Outcome: event.Outcome, Target: Others, Detail: "the log is full"}
 	}
 	if l.entries[event] == nil {
 		l.entries[event] = &Entry{Event: event, First: time.Now()}

@@ -29,7 +29,7 @@ type Program struct {
 
 // New returns the helper that is built from source, which is laid out as the module is.
 func New(source fs.FS) *Program {
-	return newProgram(source, "sandbox/helper/program/*.go", "audit/procfs/*.go", "audit/scan/*.go",
+	return newProgram(source, "sandbox/helper/program/*.go", "audit/procfs/*.go", "audit/scan/*.go", "sandbox/learn/watch/*.go",
 		"sandbox/helper/archive/*.go", "sandbox/helper/guard/*.go", "sandbox/helper/relay/*.go", "sandbox/helper/wire/*.go")
 }
 

@@ -27,11 +27,15 @@ func (r *Resolver) hide(l *Layout, patterns []schema.Pattern) {
 	if len(patterns) == 0 {
 		return
 	}
+	// A plain path from the root or the home needs no search.
+	needsWalk := slices.ContainsFunc(patterns, func(pattern schema.Pattern) bool {
+		return pattern[0] != '/' && !strings.HasPrefix(string(pattern), "~/") || strings.ContainsAny(string(pattern), `*?[{\`)
+	})
 	var matched []string
 	for _, g := range l.grants {
 		key := fmt.Sprintf("%q%q", g.real, patterns)
 		found, known := r.matches[key]
-		if !known && g.info != nil {
+		if !known && g.info != nil && needsWalk {
 			found = r.walk(g.real, patterns)
 			r.matches[key] = found
 		}

@@ -122,6 +122,12 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 	for _, path := range sandbox.Filesystem.Read {
 		r.add(l, grant{Bind: schema.Bind{Source: path, Target: path}, field: "filesystem.read"})
 	}
+	for _, path := range sandbox.Filesystem.List {
+		// Lists add up, so one inside a wider grant takes nothing from that.
+		if !slices.ContainsFunc(l.grants, func(g grant) bool { return schema.Within(r.anchors.Abs(path), g.target) }) {
+			r.add(l, grant{Bind: schema.Bind{Source: path, Target: path, ListOnly: true}, field: "filesystem.list"})
+		}
+	}
 	others := map[string]bool{}
 	for _, mount := range sandbox.Mounts {
 		if mount.Source == "" {
@@ -174,6 +180,9 @@ func (r *Resolver) add(l *Layout, g grant) {
 	} else if err != nil {
 		l.refuse(g, "%s", schema.Sentence(err))
 	}
+	if g.ListOnly && err == nil && !g.info.IsDir() {
+		l.refuse(g, "%s is not a folder. List the one that holds it.", r.anchors.Abs(written))
+	}
 	if reserved := schema.ReservedTarget(g.target); reserved != "" {
 		l.refuse(g, "The sandbox has its own %s. Use a mount block with another target.", reserved)
 	}
@@ -216,7 +225,7 @@ func (r *Resolver) below(g grant, real string, writable bool) grant {
 func (l *Layout) Shows(anchors schema.Anchors, path schema.HostPath) bool {
 	real := Real(anchors.Abs(path))
 	return slices.ContainsFunc(l.grants, func(g grant) bool {
-		return schema.Within(real, g.real) && !slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool {
+		return !g.ListOnly && schema.Within(real, g.real) && !slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool {
 			return schema.Within(filepath.Join(g.target, real[len(g.real):]), anchors.Abs(mask.Target))
 		})
 	})
@@ -239,6 +248,15 @@ func (l *Layout) CheckWritable() {
 			l.refuse(g, "You cannot write to %s, so neither could the sandbox.", g.real)
 		}
 	}
+}
+
+// CanWrite reports whether a sandbox could be given a folder to write: as this process's user, or else as its own default one.
+func CanWrite(dir string, asCaller bool) bool {
+	info, err := os.Stat(dir)
+	if uid, _, known := ownerOf(info); err == nil && known && !asCaller {
+		return uid != 0 || info.Mode()&0o003 == 0o003
+	}
+	return err == nil && canWrite(dir)
 }
 
 // CheckWritableBy adds a problem for each write grant that the user could not write to.

@@ -117,6 +117,7 @@ func (s *streams) finish() (err error) {
 // command gets the caller's own files, and is closed once the request has been sent.
 func attend(ctx context.Context, session *child.Conn, run child.Run, command sandbox.Command, asked chan<- struct{}) (code int, err error) {
 	run.Args, run.Env, run.Workdir, run.Timeout = command.Args, append(run.Env, command.Env...), command.Workdir, command.Timeout
+	run.Watch = command.Watched != nil
 	var onTerminal [3]bool
 	if t := command.Terminal; t != nil {
 		onTerminal = [3]bool{true, true, !t.OwnStderr}
@@ -153,6 +154,9 @@ func attend(ctx context.Context, session *child.Conn, run child.Run, command san
 		case event.TimedOut && event.Exited:
 			err = sandbox.ErrTimeout
 		case event.Exited:
+			if run.Watch {
+				command.Watched(event.Recording)
+			}
 			return event.Code, context.Cause(ctx)
 		case event.Stopped:
 			if command.Terminal.Suspend != nil {

@@ -97,7 +97,7 @@ func (s *site) launchOf(request sandbox.Request, image, workdir string, setup *e
 		}
 	}
 	l.addWayOut(setup)
-	l.veilHiddenFiles(spec.Filesystem.HiddenFiles(anchors))
+	l.veilHiddenFiles(spec.Filesystem.HiddenFiles(anchors), spec.Filesystem.Listed(anchors))
 	l.Mounts = append(l.Mounts, child.Mount{Kind: child.Folder, Target: l.Workdir})
 	// Parents come first, and before them the files that other mounts are made from.
 	slices.SortStableFunc(l.Mounts, func(a, b child.Mount) int { return depth(a.Target) - depth(b.Target) })
@@ -239,7 +239,7 @@ func homeIn(image string, user schema.User) string {
 func visiblePath(launch child.Launch) string {
 	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
 		return !slices.ContainsFunc(launch.Mounts, func(m child.Mount) bool {
-			shows := m.Kind == child.System || m.Kind == child.Link || m.Kind == child.Grant || m.Kind == child.Veiled
+			shows := m.Kind == child.System || m.Kind == child.Link || m.Kind == child.Grant || m.Kind == child.Veiled && !m.ListOnly
 			return shows && (schema.Within(folder, m.Target) || filepath.Dir(m.Target) == folder)
 		})
 	})

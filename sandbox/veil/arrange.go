@@ -10,10 +10,13 @@ import (
 // Covered maps paths in a folder, which show as empty, to whether each is a folder itself.
 type Covered map[string]bool
 
-// Arrange chooses the folders of a sandbox to veil, for its hidden files. mounts says of each of its mount points whether it is
+// Arrange chooses the folders of a sandbox to veil, for its hidden files and besides the listed ones. mounts says of each of its mount points whether it is
 // a folder. Those in a veil are covered too, since a veil that failed to find one would lose the mount.
-func Arrange(hidden []string, mounts map[string]bool) map[string]Covered {
+func Arrange(hidden, listed []string, mounts map[string]bool) map[string]Covered {
 	veils, mounts := map[string]Covered{}, maps.Clone(mounts)
+	for _, folder := range listed {
+		veils[folder] = Covered{}
+	}
 	around := func(target string) string {
 		for target = path.Dir(target); target != "/" && !mounts[target]; {
 			target = path.Dir(target)

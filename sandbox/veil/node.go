@@ -195,7 +195,9 @@ type listable interface {
 
 func (n *node) Open(_ context.Context, flags uint32) (handle fs.FileHandle, fuseFlags uint32, errno syscall.Errno) {
 	errno = n.on(func(found int, status *syscall.Stat_t) error {
-		if n.folder.server.covers.has(n.folder, status) { // it has been put in a hidden file's place since the lookup
+		if n.folder.ListOnly {
+			return syscall.EACCES
+		} else if n.folder.server.covers.has(n.folder, status) { // it has been put in a hidden file's place since the lookup
 			return syscall.ESTALE
 		}
 		fd, err := unix.Open(byDescriptor(found), hostFlags(flags), 0)

@@ -24,6 +24,7 @@ type Folder struct {
 	Name       string // for people
 	Descriptor int    // the server's to close
 	Covered    Covered
+	ListOnly   bool // no file in it can be opened
 }
 
 // Server shows each of its folders under its index.

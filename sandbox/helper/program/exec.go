@@ -24,11 +24,17 @@ func runExec(request wire.Exec) (int, error) {
 	if request.Rows > 0 {
 		setTerminalSize(request.Rows, request.Columns)
 	}
+	start := launch
+	if request.Watch {
+		var r recorder
+		defer r.save()
+		start = r.launch
+	}
 	stopMark := ""
 	if request.Suspends {
 		stopMark = request.StopMark()
 	}
-	code, err := supervise(request.Command, request.Keep, request.Timeout, stopMark)
+	code, err := supervise(func() (int, error) { return start(request.Command, request.Keep) }, request.Timeout, stopMark)
 	if errors.Is(err, errTimeout) {
 		_, err = os.Stderr.WriteString(request.TimeoutMark())
 		return wire.ExitTimeout, err
@@ -37,7 +43,7 @@ func runExec(request wire.Exec) (int, error) {
 }
 
 func runHealth(timeout time.Duration, command []string) (int, error) {
-	code, err := supervise(command, nil, timeout, "")
+	code, err := supervise(func() (int, error) { return launch(command, nil) }, timeout, "")
 	if errors.Is(err, errTimeout) {
 		return 0, exitError{wire.ExitTimeout, fmt.Errorf("the health check took longer than %s", timeout)}
 	}
@@ -45,7 +51,7 @@ func runHealth(timeout time.Duration, command []string) (int, error) {
 }
 
 // supervise runs a command. At the timeout it kills all that the command started and returns errTimeout.
-func supervise(command, keep []string, timeout time.Duration, stopMark string) (int, error) {
+func supervise(start func() (pid int, err error), timeout time.Duration, stopMark string) (int, error) {
 	// As a subreaper this process inherits what daemonises, which so stays among its descendants.
 	const setChildSubreaper = 36
 	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0); errno != 0 {
@@ -55,7 +61,7 @@ func supervise(command, keep []string, timeout time.Duration, stopMark string) (
 	if err := reserveThreads(4); err != nil {
 		return 0, err
 	}
-	child, err := launch(command, keep)
+	child, err := start()
 	if err != nil {
 		return 0, err
 	}

@@ -87,6 +87,10 @@ func run(args []string) (int, error) {
 		return endExec(operands[0])
 	case verb == "gateway":
 		return 0, runGateway(operands)
+	case verb == wire.Recording:
+		text, err := os.ReadFile(recordingFile)
+		_, _ = os.Stdout.Write(text) // Sandform may have gone
+		return 0, err
 	case verb == wire.Ready:
 		return 0, nil
 	case verb == "scan" && len(operands) == 0:

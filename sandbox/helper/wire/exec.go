@@ -18,6 +18,9 @@ const (
 	ExitNoSuchExec = 3
 )
 
+// Recording is the verb that prints what a watched exec did.
+const Recording = "recording"
+
 // Exec is the command line that supervises one command.
 type Exec struct {
 	Token         string        // names this exec to SignalArgs and EndArgs
@@ -26,6 +29,7 @@ type Exec struct {
 	Keep          []string      // variables that Environment must not replace
 	Rows, Columns int           // the terminal's size, which the engine sets too late for a quick command
 	Suspends      bool          // when the command is stopped, write StopMark and leave it so
+	Watch         bool          // leave a recording for the verb Recording
 	Command       []string
 }
 
@@ -43,6 +47,9 @@ func (e Exec) Args() []string {
 	}
 	if e.Suspends {
 		args = append(args, "-suspends")
+	}
+	if e.Watch {
+		args = append(args, "-watch")
 	}
 	for _, name := range e.Keep {
 		args = append(args, "-keep="+name)
@@ -66,6 +73,8 @@ func ParseExec(args []string) (parsed Exec, ok bool) {
 			parsed.Workdir = value
 		case "-size":
 			_, err = fmt.Sscanf(value, "%dx%d", &parsed.Rows, &parsed.Columns)
+		case "-watch":
+			parsed.Watch = true
 		case "-suspends":
 			parsed.Suspends = true
 		case "-keep":

@@ -88,9 +88,9 @@ func HealthArgs(timeout string, command []string) []string {
 	return append([]string{Program, "health", timeout}, command...)
 }
 
-// WardenArgs returns the command line of a warden, for a sandbox's UID:GID and its hidden files.
-func WardenArgs(user string, hidden []string) []string {
-	return append([]string{Program, user}, hidden...)
+// WardenArgs returns the command line of a warden, for a sandbox's UID:GID, its hidden files and its listed folders.
+func WardenArgs(user string, hidden, listed []string) []string {
+	return slices.Concat([]string{Program, user}, hidden, []string{"--"}, listed)
 }
 
 // GatewayArgs returns the command line of a gateway. Each forward is

@@ -12,6 +12,8 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/sandform/sandform/sandbox/learn/watch"
 )
 
 // Launch is the first message on the link, the socket at descriptor 3. It comes with
@@ -103,8 +105,9 @@ type Mount struct {
 	Mode     uint32 `json:",omitempty"` // of Memory and File
 	Size     int64  `json:",omitempty"` // of Memory
 	Data     []byte `json:",omitempty"`
-	// Covered is as in package veil.
-	Covered map[string]bool `json:",omitempty"`
+	// Covered and ListOnly are as in package veil.
+	Covered  map[string]bool `json:",omitempty"`
+	ListOnly bool            `json:",omitempty"`
 	// Covers says that Target must exist already, and Optional that the mount is left out if it does not.
 	Covers   bool `json:",omitempty"`
 	Optional bool `json:",omitempty"`
@@ -139,6 +142,8 @@ type Run struct {
 	SharesGroup bool
 	// Main sends its signals to it alone, and not to its process group.
 	Main bool
+	// Watch has a recording sent with its end. It must be the sandbox's only command.
+	Watch bool
 	// Health keeps it out of audits.
 	Health bool
 }
@@ -167,6 +172,8 @@ type Event struct {
 	BrokenOff bool `json:",omitempty"`
 	// Code is spelled as a shell does. With Error, it is 126 or 127 if the command could not start.
 	Code int `json:",omitempty"`
+
+	Recording *watch.Recording `json:",omitempty"`
 
 	// Health lists, in the answer to Root, the health checks that are running.
 	Health []int `json:",omitempty"`

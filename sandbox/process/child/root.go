@@ -50,7 +50,7 @@ func buildRoot(launch *Launch, veil *Conn) ([]writable, error) {
 	}
 	if veil != nil {
 		if err := b.gatherVeiled(veil); err != nil {
-			return nil, fmt.Errorf("hiding a single file needs FUSE (%w); load the fuse module and let this user open /dev/fuse, or hide a folder", err)
+			return nil, fmt.Errorf("hiding a single file, and list, need FUSE (%w); load the fuse module and let this user open /dev/fuse", err)
 		}
 	}
 	root, err := b.newRoot()

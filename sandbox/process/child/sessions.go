@@ -93,6 +93,9 @@ func (f *first) run(c *Conn, run *Run, descriptors []int) error {
 				if !f.launch.Listens {
 					f.spawner.do(f.spawner.killAll)
 				}
+				if command.watcher != nil {
+					event.Recording = command.watcher.Finish()
+				}
 				return Send(c, event)
 			}
 			_ = Send(c, event) // if the caller has gone, controls says so

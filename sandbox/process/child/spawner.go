@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandform/sandform/sandbox/learn/watch"
 )
 
 // spawner owns the one confined thread that starts and reaps commands. So they
@@ -39,9 +41,10 @@ type spawner struct {
 // command is a Run that has started.
 type command struct {
 	*Run
-	pid    int
-	tag    uint64
-	events chan Event
+	pid     int
+	tag     uint64
+	events  chan Event
+	watcher *watch.Watcher // nil unless it is watched
 }
 
 // tagLimit is a limit that the kernel no longer uses. Every descendant inherits its
@@ -153,9 +156,17 @@ func (s *spawner) start(run *Run, streams [3]int, attributes *syscall.SysProcAtt
 	}
 	// Traced, it stops before its first instruction, so limits that only another process can set are in time.
 	attributes.Ptrace = len(s.launch.Rlimits) > 0 || slices.ContainsFunc(s.launch.Cgroups, func(g Cgroup) bool { return !g.ByThread })
-	c.pid, err = syscall.ForkExec(program, run.Args, &syscall.ProcAttr{
-		Dir: dir, Env: env, Files: []uintptr{uintptr(streams[0]), uintptr(streams[1]), uintptr(streams[2])}, Sys: attributes,
-	})
+	launch := func() (err error) {
+		c.pid, err = syscall.ForkExec(program, run.Args, &syscall.ProcAttr{
+			Dir: dir, Env: env, Files: []uintptr{uintptr(streams[0]), uintptr(streams[1]), uintptr(streams[2])}, Sys: attributes,
+		})
+		return err
+	}
+	if !run.Watch {
+		err = launch()
+	} else if c.watcher, err = watch.Start(launch); c.watcher == nil {
+		return nil, err
+	}
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		return nil, cannotStart{127, fmt.Errorf("%q cannot start: its interpreter or loader is not in the sandbox", run.Args[0])}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 	"unsafe"
@@ -75,13 +76,14 @@ func serve() error {
 	_, err = fmt.Sscanf(os.Args[1], "%d:%d", &uid, &gid)
 	var veiled []string
 	if err == nil {
-		veiled, err = place(namespace[0], os.Args[2:], uid, gid, tell)
+		split := slices.Index(os.Args, "--")
+		veiled, err = place(namespace[0], os.Args[2:split], os.Args[split+1:], uid, gid, tell)
 	}
 	if err == nil {
 		err = become(uid, gid)
 	}
 	if err != nil {
-		tell(fmt.Errorf("a single file cannot be kept hidden here (%w), so hide a folder instead", err))
+		tell(fmt.Errorf("hiding a single file, and list, cannot be had here: %w", err))
 		return nil
 	}
 	for _, folder := range veiled {

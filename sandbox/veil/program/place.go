@@ -19,7 +19,7 @@ import (
 )
 
 // place mounts a veil over each folder of a mount namespace that has hidden files, and returns those folders.
-func place(namespace int, hidden []string, uid, gid int, escaped func(error)) ([]string, error) {
+func place(namespace int, hidden, listed []string, uid, gid int, escaped func(error)) ([]string, error) {
 	proc, err := os.OpenRoot("/proc")
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func place(namespace int, hidden []string, uid, gid int, escaped func(error)) ([
 	var folders []veil.Folder
 	nested := map[string]int{} // copies of the mounts that the veils will cover
 	if err := inside(namespace, func() (err error) {
-		folders, err = gather(proc, hidden, nested)
+		folders, err = gather(proc, hidden, listed, nested)
 		return err
 	}); err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func inside(namespace int, work func() error) error {
 // The main thread cannot end, so it must not be the one that enters.
 func init() { runtime.LockOSThread() }
 
-func gather(proc *os.Root, hidden []string, nested map[string]int) (folders []veil.Folder, err error) {
+func gather(proc *os.Root, hidden, listed []string, nested map[string]int) (folders []veil.Folder, err error) {
 	points, err := procfs.MountPoints(proc, unix.Gettid())
 	if err != nil {
 		return nil, err
@@ -101,10 +101,15 @@ func gather(proc *os.Root, hidden []string, nested map[string]int) (folders []ve
 		}
 		files = append(files, filepath.Join(dir, filepath.Base(file)))
 	}
-	veils := veil.Arrange(files, mounts)
+	for i, folder := range listed {
+		if listed[i], err = filepath.EvalSymlinks(folder); err != nil {
+			return nil, err
+		}
+	}
+	veils := veil.Arrange(files, listed, mounts)
 	for top, covered := range veils {
 		fd, err := unix.Open(top, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-		folders = append(folders, veil.Folder{Name: top, Descriptor: fd, Covered: covered})
+		folders = append(folders, veil.Folder{Name: top, Descriptor: fd, Covered: covered, ListOnly: slices.Contains(listed, top)})
 		for path := range covered {
 			if target := filepath.Join(top, path); err == nil && veils[target] == nil && slices.Contains(points, target) {
 				nested[target], err = unix.OpenTree(unix.AT_FDCWD, target, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)

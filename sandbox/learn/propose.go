@@ -1,0 +1,233 @@
+package learn
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandform/sandform/sandbox/hostfs"
+	"github.com/sandform/sandform/sandbox/learn/watch"
+	"github.com/sandform/sandform/schema"
+)
+
+// Grant is one rule that has been learnt.
+type Grant struct {
+	Attribute string // such as filesystem.read
+	Value     string // a host path is absolute
+	Why       string // for one that is wider than what was seen
+}
+
+// Lesson is what a run has taught.
+type Lesson struct {
+	Grants []Grant // the risky ones first
+	// Hints are rules that may be wanted, to be written as comments.
+	Hints []string
+	// Unseen are host paths that it tried and was not given, each with the flag that would give it.
+	Unseen []string
+}
+
+// Trial is a learning run.
+type Trial struct {
+	Anchors  schema.Anchors
+	Run      schema.Run
+	Declared *schema.Sandbox // its rules without the run's
+	Ran      *schema.Sandbox // with them, as planned
+}
+
+type proposal struct {
+	Trial
+	read, write, list map[string]string // with why
+	shown, writable   map[string]bool   // during the run
+	hidden            map[string]bool
+	unseen            []string
+}
+
+func (t Trial) paths(named ...[]schema.HostPath) map[string]bool {
+	set := map[string]bool{}
+	for _, path := range slices.Concat(named...) {
+		set[t.Anchors.Abs(path)] = true
+	}
+	return set
+}
+
+// files works out the narrowest host paths under which the same run would work.
+func (t Trial) files(recording *watch.Recording) Lesson {
+	ran := t.Ran.Filesystem
+	p := &proposal{
+		Trial: t, read: map[string]string{}, write: map[string]string{}, list: map[string]string{},
+		shown: t.paths(ran.Read, ran.Write), writable: t.paths(ran.Write), hidden: map[string]bool{},
+	}
+	for _, mask := range ran.Hidden {
+		p.hidden[t.Anchors.Abs(mask.Target)] = true
+	}
+	uses := maps.Clone(recording.Paths)
+	for path, use := range recording.Paths {
+		for hops := 0; use&watch.Run != 0 && hops < 5; hops++ { // the kernel opens these unseen
+			if path = interpreterOf(path); path != "" {
+				uses[path] |= watch.Run
+			}
+		}
+	}
+	for path, use := range uses {
+		if real := hostfs.Real(path); !strings.Contains(path, "/__pycache__") { // Python does without
+			p.take(path, use, uses)
+			if real != path && under(p.shown, path) && use&(watch.Change|watch.Make) == 0 {
+				p.take(real, use, uses)
+			}
+		}
+	}
+	return p.lesson(uses)
+}
+
+func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {
+	info, err := os.Stat(path)
+	changes := use&(watch.Change|watch.Make|watch.Write) != 0
+	switch {
+	case under(p.hidden, path):
+	case !under(p.shown, path):
+		if err == nil && use&watch.Absent != 0 && !isSystem(path) && !under(p.paths(hiddenPaths(p.Ran)), path) && !strings.HasPrefix(path, "/etc/") {
+			p.unseen = append(p.unseen, "-read "+path)
+		}
+	case changes && !under(p.writable, path):
+		if !under(p.paths(p.Ran.Filesystem.Read), filepath.Dir(path)) || use&watch.Write != 0 {
+			p.unseen = append(p.unseen, "-write "+path)
+		} else {
+			p.unseen = append(p.unseen, "-write "+filepath.Dir(path))
+		}
+	case use&watch.Make != 0 && use&watch.Change == 0 && err == nil:
+		p.write[path] = "the program makes this folder"
+	case use&(watch.Change|watch.Make) != 0:
+		folder := filepath.Dir(path)
+		for _, err := os.Stat(folder); err != nil || uses[folder]&watch.Change != 0; _, err = os.Stat(folder) { // it was only there for a while
+			if folder = filepath.Dir(folder); !under(p.writable, folder) {
+				return
+			}
+		}
+		if under(p.writable, folder) {
+			p.write[folder] = "the program creates, renames or removes files here"
+		}
+	case err != nil:
+	case changes && !info.IsDir():
+		p.write[path] = ""
+	case packageOf(path) != "" && under(p.shown, packageOf(path)):
+		p.read[packageOf(path)] = "an installed package"
+	case use&(watch.Read|watch.Run) != 0 && !info.IsDir():
+		p.read[path] = ""
+	case info.IsDir():
+		p.list[path] = ""
+	case under(p.shown, filepath.Dir(path)):
+		p.list[filepath.Dir(path)] = ""
+	default: // there is no listing its folder
+		p.read[path] = ""
+	}
+}
+
+func hiddenPaths(s *schema.Sandbox) (paths []schema.HostPath) {
+	for _, pattern := range s.Filesystem.Hide {
+		paths = append(paths, schema.HostPath(pattern))
+	}
+	return paths
+}
+
+// packageOf returns the folder of the installed package that a path is in, or "".
+func packageOf(path string) string {
+	for _, holder := range []string{"/site-packages/", "/dist-packages/", "/node_modules/"} {
+		if before, rest, found := strings.Cut(path, holder); found {
+			parts := strings.Split(rest, "/")
+			length := 1
+			if rest[0] == '@' { // a scope
+				length = 2
+			}
+			if len(parts) > length {
+				return before + holder + strings.Join(parts[:length], "/")
+			}
+		}
+	}
+	return ""
+}
+
+// interpreterOf returns what a script's first line or a program's header names, or "".
+func interpreterOf(program string) string {
+	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	start := head(program, 4096)
+	if line, isScript := bytes.CutPrefix(start, []byte("#!")); isScript && len(bytes.Fields(line)) > 0 {
+		return filepath.Clean(string(bytes.Fields(line)[0]))
+	}
+	const headerSize, entrySize, interpreter = 64, 56, 3
+	for at := headerSize; bytes.HasPrefix(start, []byte("\x7fELF\x02\x01")) && at+entrySize <= len(start) && at < headerSize+16*entrySize; at += entrySize {
+		if offset := binary.LittleEndian.Uint64(start[at+8:]); binary.LittleEndian.Uint32(start[at:]) == interpreter && offset < uint64(len(start)) {
+			name, _, _ := bytes.Cut(start[offset:], []byte{0})
+			return filepath.Clean(string(name))
+		}
+	}
+	return ""
+}
+
+func head(path string, most int64) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, most)) // what cannot be read says nothing
+	return start
+}
+
+func (p *proposal) lesson(uses map[string]watch.Use) (l Lesson) {
+	declared := p.Declared.Filesystem
+	var wider []string
+	add := func(attribute string, found map[string]string, already []schema.HostPath) []string {
+		wider = slices.AppendSeq(wider, maps.Keys(p.paths(already)))
+		kept := outermost(slices.Collect(maps.Keys(found)), wider)
+		for _, path := range kept {
+			l.Grants = append(l.Grants, Grant{attribute, path, found[path]})
+		}
+		wider = append(wider, kept...)
+		return kept
+	}
+	written := add("filesystem.write", p.write, declared.Write)
+	read := add("filesystem.read", p.read, declared.Read)
+	add("filesystem.list", p.list, declared.List)
+
+	// What lies beside the script is the user's other work, and not the program's output.
+	touched := map[string]bool{}
+	for path, use := range uses {
+		for ; use&^(watch.Look|watch.Absent) != 0 && !touched[path]; path = filepath.Dir(path) {
+			touched[path] = true
+		}
+	}
+	for _, folder := range written {
+		if folder != p.Run.Dir && folder != ProjectFolder(p.Anchors) && !slices.ContainsFunc(p.Run.Command, func(arg string) bool {
+			return filepath.Dir(schema.Anchors{Dir: p.Run.Dir}.Abs(schema.HostPath(arg))) == folder
+		}) {
+			continue
+		}
+		entries, _ := os.ReadDir(folder)
+		for _, entry := range entries {
+			path := filepath.Join(folder, entry.Name())
+			granted := slices.ContainsFunc(slices.Collect(maps.Keys(p.paths(declared.Read, declared.Write))), func(other string) bool { return schema.Within(other, path) })
+			if !touched[path] && !granted && !p.hidden[path] && !schema.Within(p.Anchors.Dir, path) && entry.Type()&os.ModeSymlink == 0 {
+				l.Grants = append(l.Grants, Grant{Attribute: "filesystem.hide", Value: path})
+			}
+		}
+	}
+	l.Unseen = schema.SortSet(p.unseen)
+	var sources []string
+	for path, use := range uses {
+		if use&(watch.Read|watch.Run) != 0 && packageOf(path) == "" && schema.Within(path, ProjectFolder(p.Anchors)) || slices.Contains(read, path) && slices.Contains(p.Run.Command, path) {
+			sources = append(sources, path)
+		}
+	}
+	if names := variablesIn(sources, p.Declared); len(names) > 0 {
+		l.Hints = append(l.Hints, fmt.Sprintf(`pass_env = ["%s"] # its code names these; pass on those that it needs`, strings.Join(names, `", "`)))
+	}
+	return l
+}
