@@ -27,8 +27,19 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 	}
 	restart := was.Status != schema.StatusOK && was.Status != container.StatePaused && !strings.HasPrefix(was.Status, companionStatus)
 	hold := want.Status != schema.StatusOK
+	o := e.originOfObject(object)
+	if o.VeiledFor != "" && object.Running && !restart { // it cannot outlive its warden
+		warden, err := e.companion(ctx, object.Address, roleWarden)
+		if restart = e.companionFault(object.Address, roleWarden, o, warden) != ""; err != nil {
+			return err
+		}
+	}
 	if restart || hold {
-		if err := e.stop(ctx, object); err != nil {
+		err := e.stop(ctx, object)
+		if err == nil && o.VeiledFor != "" { // the old one may be refusing every start
+			err = e.closeCompanion(ctx, object.Address, roleWarden)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -76,6 +87,8 @@ func (e *Engine) rejoin(ctx context.Context, object *sandbox.Object, want []stri
 	for _, join := range want {
 		if !slices.Contains(has, join) {
 			if err := e.connect(ctx, object, join); err != nil {
+				// The engine still lists the network, so the next plan would find nothing to do.
+				_ = e.client.NetworkDisconnect(ctx, schema.Address(join).ObjectName(e.owner), object.ID, true)
 				return err
 			}
 		}

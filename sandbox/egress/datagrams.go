@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	mostConversations = 256 // a further one takes the place of the one that has been quiet longest
+	mostConversations = 256 // and as many for lookups; a further one takes the place of the one that has been quiet longest
 	conversationLife  = 2 * time.Minute
 	mostLookups       = 8 // at once, on one socket
 	largestDatagram   = 64 << 10
@@ -48,9 +48,7 @@ func (a *attachment) begin(ends trap.Ends) *conversation {
 		return nil
 	}
 	delete(a.conversations, ends)
-	if len(a.conversations) >= mostConversations {
-		a.dropQuietest()
-	}
+	a.makeRoom(f.lookup)
 	client, err := a.trap.Converse(ends)
 	if err != nil {
 		f.note("", err)
@@ -74,23 +72,26 @@ func (a *attachment) begin(ends trap.Ends) *conversation {
 	return c
 }
 
-// dropQuietest prefers one that has ended, and then a lookup, of which there are many.
-func (a *attachment) dropQuietest() {
+// makeRoom drops the quietest of a kind, or one that has ended, if there are too many.
+func (a *attachment) makeRoom(forLookup bool) {
 	var oldest trap.Ends
-	var least int64
+	var count, least int64
 	for ends, c := range a.conversations {
+		if c.lookup != forLookup {
+			continue
+		}
 		heard := c.heard.Load()
 		if c.ctx.Err() != nil {
-			heard = 1
-		} else if c.lookup {
-			heard -= int64(conversationLife)
+			heard = 0
 		}
-		if least == 0 || heard < least {
+		if count++; count == 1 || heard < least {
 			oldest, least = ends, heard
 		}
 	}
-	a.conversations[oldest].close(nil)
-	delete(a.conversations, oldest)
+	if count >= mostConversations {
+		a.conversations[oldest].close(nil)
+		delete(a.conversations, oldest)
+	}
 }
 
 func (c *conversation) answer(client net.Conn) {

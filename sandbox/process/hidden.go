@@ -45,8 +45,26 @@ func (l *layout) veilHiddenFiles(hidden, listed []string) {
 	}
 }
 
+// watchVeils keeps the server of the latest start, which knows where the host moves hidden files after that has ended.
+func (v *supervisor) watchVeils(server *veil.Server) {
+	if server.Keep(); v.veils != nil {
+		v.veils.Close()
+	}
+	v.veils = server
+}
+
+// restart is a start that nobody has asked for, so it must not show what the last one hid.
+func (v *supervisor) restart() (*life, error) {
+	if v.veils != nil {
+		if err := v.veils.Astray(); err != nil {
+			return nil, err
+		}
+	}
+	return v.start()
+}
+
 // serveVeils serves a launch's veiled folders for as long as they are mounted, and returns the first process's socket.
-func serveVeils(launch child.Launch, user schema.User) (*os.File, error) {
+func serveVeils(launch child.Launch, user schema.User, watch func(*veil.Server)) (*os.File, error) {
 	link, theirs, err := child.Pair()
 	if err != nil {
 		return nil, err
@@ -69,6 +87,9 @@ func serveVeils(launch child.Launch, user schema.User) (*os.File, error) {
 		return nil, cmp.Or(unopened, err)
 	}
 	server.ShedsCapabilities = os.Geteuid() == 0
+	if watch != nil {
+		watch(server)
+	}
 	go func() {
 		defer link.Close()
 		defer server.Close()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/sandbox/process/fork"
+	"github.com/sandform/sandform/sandbox/veil"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -25,6 +26,8 @@ type first struct {
 	Link    *child.Conn
 	limiter limiter
 	cgroup  string
+	// watch, if set, is given the server of its veils, if it has any, before that can be closed.
+	watch func(*veil.Server)
 }
 
 // spawn starts a first process, in whose namespace this process's user is the given one.
@@ -60,7 +63,7 @@ func (f *first) launch(launch child.Launch, l limiter, cgroup string, spec *sche
 		launch.MemorySize = int64(limits.Memory)
 	}
 	if launch.HasVeil() {
-		theirs, err := serveVeils(launch, spec.User)
+		theirs, err := serveVeils(launch, spec.User, f.watch)
 		if err != nil {
 			return err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/process/child"
+	"github.com/sandform/sandform/sandbox/veil"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -71,6 +72,7 @@ type supervisor struct {
 	launch child.Launch
 	orders chan ordered
 	log    *logWriter
+	veils  *veil.Server // nil if there are none
 
 	setup      egress.Setup
 	gateway    *egress.Gateway // nil until it is needed
@@ -154,7 +156,7 @@ func (v *supervisor) attend(current *life) {
 			again, delay = time.After(delay), min(2*delay, longestDelay)
 		case <-again:
 			v.note(func(s *status) { s.Restarts++ })
-			if current, failure = v.start(); failure != nil {
+			if current, failure = v.restart(); failure != nil {
 				v.log.complain(failure)
 				again, delay = time.After(delay), min(2*delay, longestDelay)
 			}
@@ -277,6 +279,7 @@ func (v *supervisor) open(ctx context.Context, f *first, spec *schema.Sandbox, p
 	if err != nil {
 		return err
 	}
+	f.watch = v.watchVeils
 	err = f.launch(v.launch, v.now.Limiter, v.cgroup(), spec, listener)
 	unix.Close(listener)
 	if err == nil {

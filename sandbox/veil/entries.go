@@ -5,7 +5,6 @@ package veil
 import (
 	"context"
 	"errors"
-	"runtime"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -15,13 +14,12 @@ import (
 
 // in gives work this folder, for a change to an entry that is not covered.
 func (n *node) in(name string, work func(dir int) error) error {
-	defer runtime.KeepAlive(n)
 	if fd, err := n.entry(name, new(syscall.Stat_t)); errors.Is(err, errCovered) {
 		return syscall.EBUSY // as for a mount point
 	} else if err == nil {
 		unix.Close(fd)
 	}
-	return work(n.dir)
+	return n.self(func(dir int, _ *syscall.Stat_t) error { return work(dir) })
 }
 
 // add makes an entry. The kernel has applied the sandbox's umask to mode, and this process's own is undone.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -14,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A folder's node keeps a descriptor, so that it stays the same folder wherever that is moved. There are too many files for that.
-// A file's node has one for a moment after each lookup, which is when it is opened, and is otherwise found by its name.
+// The latest folders' nodes keep a descriptor, so that each stays the same folder wherever that is moved. A file's node has
+// one for a moment after each lookup, which is when it is opened. A node that has none is found by its name.
 
 var errCovered = fmt.Errorf("it is covered: %w", syscall.EROFS)
 
@@ -52,9 +51,13 @@ func (n *node) blankAt(name string) *blank {
 
 // entry returns a path descriptor of an entry of this folder, unless that is covered.
 func (n *node) entry(name string, status *syscall.Stat_t) (int, error) {
-	defer runtime.KeepAlive(n)
+	dir, err := n.descriptor()
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(dir)
 	for attempt := 0; n.blankAt(name) == nil; attempt++ {
-		fd, err := n.folder.locate(n.dir, name, status)
+		fd, err := n.folder.locate(dir, name, status)
 		if err != nil {
 			return -1, err
 		}
@@ -72,42 +75,66 @@ func (n *node) entry(name string, status *syscall.Stat_t) (int, error) {
 	return -1, errCovered
 }
 
-// self finds the node's own file. If the host has replaced that, the kernel is told to look the name up again.
-func (n *node) self(work use) error {
-	defer runtime.KeepAlive(n)
-	var status syscall.Stat_t
+// descriptor returns a new one of the node's own file. If the host has replaced that, the kernel is told to look the name up again.
+func (n *node) descriptor() (int, error) {
 	n.mutex.Lock()
-	fd := max(n.dir, n.pinned)
+	fd := n.pinned
 	for open := range n.open {
 		fd = open.fd
 		break
 	}
 	fd, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	n.mutex.Unlock()
-	if name, parent := n.Parent(); err == nil {
-		err = syscall.Fstat(fd, &status)
-	} else if parent != nil && !n.IsDir() {
-		fd, err = parent.Operations().(*node).entry(name, &status)
+	if !errors.Is(err, syscall.EBADF) {
+		return fd, err
 	}
-	if fd >= 0 {
-		defer unix.Close(fd)
+	name, parent := n.Parent()
+	if parent == nil {
+		return -1, syscall.ESTALE
 	}
-	switch {
-	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.EBADF), err == nil && n.folder.identity(&status) != n.StableAttr():
-		return syscall.ESTALE
+	var status syscall.Stat_t
+	switch fd, err = parent.Operations().(*node).entry(name, &status); {
+	case errors.Is(err, syscall.ENOENT):
+		return -1, syscall.ESTALE
 	case err != nil:
+		return -1, err
+	case n.folder.identity(&status) != n.StableAttr():
+		unix.Close(fd)
+		return -1, syscall.ESTALE
+	}
+	if n.IsDir() {
+		if kept, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			n.folder.server.folderPins.add(n, kept)
+		}
+	}
+	return fd, nil
+}
+
+// self gives work the node's own file.
+func (n *node) self(work use) error {
+	fd, err := n.descriptor()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var status syscall.Stat_t
+	if err := syscall.Fstat(fd, &status); err != nil {
 		return err
 	}
 	return work(fd, &status)
 }
 
 const (
-	mostPins = 512
-	pinLife  = 200 * time.Millisecond
+	mostFilePins   = 512
+	mostFolderPins = 2048
+	filePinLife    = 200 * time.Millisecond
 )
 
 // pins lists the nodes that have a descriptor for now.
 type pins struct {
+	most int
+	life time.Duration // for which they outlast the latest, or 0 for ever
+
 	mutex sync.Mutex
 	nodes []*node
 	idle  *time.Timer
@@ -123,13 +150,14 @@ func (p *pins) add(n *node, fd int) {
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if n.pins, p.nodes = n.pins+1, append(p.nodes, n); len(p.nodes) > mostPins {
+	if n.pins, p.nodes = n.pins+1, append(p.nodes, n); len(p.nodes) > p.most {
 		p.dropOldest()
 	}
-	if p.idle == nil {
-		p.idle = time.AfterFunc(pinLife, p.clear)
+	if p.idle != nil {
+		p.idle.Reset(p.life)
+	} else if p.life > 0 {
+		p.idle = time.AfterFunc(p.life, p.clear)
 	}
-	p.idle.Reset(pinLife)
 }
 
 func (p *pins) dropOldest() {

@@ -5,7 +5,6 @@ package veil
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -26,12 +25,11 @@ const (
 type node struct {
 	fs.Inode
 	folder *folder
-	dir    int // a folder's path descriptor, which lasts as long as the node
 	pins   int // how often it is among the server's pins, under their mutex
 	locks  locks
 
 	mutex  sync.Mutex
-	pinned int // a file's path descriptor, or -1
+	pinned int // a path descriptor, or -1
 	open   map[*file]bool
 }
 
@@ -53,15 +51,14 @@ func (n *node) child(ctx context.Context, name string, fd int, status *syscall.S
 	}
 	isNew := found == nil
 	if isNew {
-		found = &node{folder: n.folder, dir: -1, pinned: -1}
+		found = &node{folder: n.folder, pinned: -1}
 		n.NewInode(ctx, found, n.folder.identity(status))
 	}
 	found.describe(status, &out.Attr)
 	if out.SetAttrTimeout(attributesLife); !found.IsDir() {
-		n.folder.server.pins.add(found, fd)
+		n.folder.server.filePins.add(found, fd)
 	} else if out.SetEntryTimeout(folderLife); isNew {
-		found.dir = fd
-		runtime.AddCleanup(found, func(fd int) { unix.Close(fd) }, fd) // the library drops a node that it has already, without a word
+		n.folder.server.folderPins.add(found, fd)
 	} else {
 		unix.Close(fd)
 	}

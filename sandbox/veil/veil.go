@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,7 +34,9 @@ type Server struct {
 	// ShedsCapabilities is for a server that has some, and must not use them for the sandbox.
 	ShedsCapabilities bool
 
-	pins    pins
+	filePins, folderPins pins
+
+	keepers atomic.Int32 // besides the one that opened it
 	owner   fuse.Owner
 	folders []*folder
 	covers  *covers
@@ -53,7 +56,7 @@ type folder struct {
 // Open prepares to serve folders, whose files all show as the user's. escaped is called when the
 // host moves a covered file out of its folder, since another grant may show it there.
 func Open(folders []Folder, uid, gid int, escaped func(reason error)) (_ *Server, err error) {
-	s := &Server{owner: fuse.Owner{Uid: uint32(uid), Gid: uint32(gid)}}
+	s := &Server{owner: fuse.Owner{Uid: uint32(uid), Gid: uint32(gid)}, filePins: pins{most: mostFilePins, life: filePinLife}, folderPins: pins{most: mostFolderPins}}
 	for i, asked := range folders {
 		var status syscall.Stat_t
 		err = cmp.Or(err, syscall.Fstat(asked.Descriptor, &status))
@@ -86,8 +89,15 @@ func (s *Server) Serve(device int) error {
 	return err
 }
 
+// Keep has the server go on watching until one more Close.
+func (s *Server) Keep() { s.keepers.Add(1) }
+
 // Close frees the folders.
 func (s *Server) Close() {
+	if s.keepers.Add(-1) >= 0 {
+		return
+	}
+	s.folderPins.clear()
 	if s.covers != nil {
 		s.covers.close()
 	}
@@ -101,7 +111,7 @@ func (s *Server) OnAdd(ctx context.Context) {
 	for i, f := range s.folders {
 		var status syscall.Stat_t
 		_ = syscall.Fstat(f.Descriptor, &status) // Open has done it once
-		f.top = s.NewPersistentInode(ctx, &node{folder: f, dir: f.Descriptor, pinned: -1}, f.identity(&status))
+		f.top = s.NewPersistentInode(ctx, &node{folder: f, pinned: f.Descriptor}, f.identity(&status))
 		s.AddChild(strconv.Itoa(i), f.top, false)
 		for path, isFolder := range f.Covered {
 			f.blanks[path] = &blank{owner: s.owner}

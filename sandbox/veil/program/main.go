@@ -21,9 +21,11 @@ import (
 
 	"github.com/sandform/sandform/sandbox/helper/relay"
 	"github.com/sandform/sandform/sandbox/helper/wire"
+	"github.com/sandform/sandform/sandbox/veil"
 )
 
 // serverName is the argument zero of the process that serves one start of the sandbox, on the connection at descriptor 3.
+// Descriptor 4 is the listener.
 const serverName = "server"
 
 func main() {
@@ -43,13 +45,17 @@ func listen() error {
 	if err != nil {
 		return err
 	}
+	waiting, err := listener.File()
+	if err != nil {
+		return err
+	}
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
 	go func() {
 		for ; ; time.Sleep(time.Millisecond) {
 			if connection, err := listener.AcceptUnix(); err == nil {
 				if file, err := connection.File(); connection.Close() == nil && err == nil {
-					server := &exec.Cmd{Path: wire.Program, Args: append([]string{serverName}, os.Args[1:]...), ExtraFiles: []*os.File{file}, Stderr: os.Stderr}
+					server := &exec.Cmd{Path: wire.Program, Args: append([]string{serverName}, os.Args[1:]...), ExtraFiles: []*os.File{file, waiting}, Stderr: os.Stderr}
 					_ = server.Run() // it has told the sandbox
 					file.Close()
 				}
@@ -74,10 +80,11 @@ func serve() error {
 	var uid, gid int
 	tell := func(reason error) { _, _ = fmt.Fprintf(sandbox, "%c%s", wire.CannotSetUp, reason) } // it may have ended
 	_, err = fmt.Sscanf(os.Args[1], "%d:%d", &uid, &gid)
+	var server *veil.Server
 	var veiled []string
 	if err == nil {
 		split := slices.Index(os.Args, "--")
-		veiled, err = place(namespace[0], os.Args[2:split], os.Args[split+1:], uid, gid, tell)
+		server, veiled, err = place(namespace[0], os.Args[2:split], os.Args[split+1:], uid, gid, tell)
 	}
 	if err == nil {
 		err = become(uid, gid)
@@ -91,7 +98,31 @@ func serve() error {
 	}
 	_, _ = sandbox.Write([]byte{wire.SetUp})
 	_, _ = sandbox.Read(make([]byte, 1)) // until the sandbox ends
+	refuseRestarts(server)
 	return nil
+}
+
+// refuseRestarts goes on watching for as long as the engine may take to restart the sandbox, and turns away each start that would show what was hidden.
+func refuseRestarts(server *veil.Server) {
+	const listener, longestDelay = 4, 2 * time.Minute
+	for {
+		waiting, err := unix.Poll([]unix.PollFd{{Fd: listener, Events: unix.POLLIN}}, int(longestDelay.Milliseconds()))
+		if err != nil { // a signal
+			continue
+		}
+		reason := server.Astray()
+		if reason == nil {
+			return
+		}
+		if waiting == 0 {
+			continue
+		}
+		if start, _, err := unix.Accept(listener); err == nil {
+			_, _ = unix.Read(start, make([]byte, 1)) // closing with that unread would reset the connection
+			_, _ = unix.Write(start, fmt.Appendf(nil, "%c%s", wire.CannotSetUp, reason))
+			unix.Close(start)
+		}
+	}
 }
 
 // become leaves every thread with the sandbox's user and no capabilities, before the sandbox can ask for anything.

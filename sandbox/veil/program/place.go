@@ -18,11 +18,11 @@ import (
 	"github.com/sandform/sandform/sandbox/veil"
 )
 
-// place mounts a veil over each folder of a mount namespace that has hidden files, and returns those folders.
-func place(namespace int, hidden, listed []string, uid, gid int, escaped func(error)) ([]string, error) {
+// place mounts a veil over each folder of a mount namespace that has hidden files, and returns their server and those folders.
+func place(namespace int, hidden, listed []string, uid, gid int, escaped func(error)) (*veil.Server, []string, error) {
 	proc, err := os.OpenRoot("/proc")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var folders []veil.Folder
 	nested := map[string]int{} // copies of the mounts that the veils will cover
@@ -30,22 +30,22 @@ func place(namespace int, hidden, listed []string, uid, gid int, escaped func(er
 		folders, err = gather(proc, hidden, listed, nested)
 		return err
 	}); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	server, err := veil.Open(folders, uid, gid, escaped)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	device, served, err := mounting.Veil(uid, gid, "allow_other", "") // this process is another user until the mounts are made
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	go server.Serve(device) //nolint:errcheck // the mounts fail if it does
 	var names []string
 	for _, f := range folders {
 		names = append(names, f.Name)
 	}
-	return names, inside(namespace, func() error {
+	return server, names, inside(namespace, func() error {
 		veils, err := mounting.Split(served, len(folders))
 		for i, fd := range veils {
 			var system unix.Statfs_t
