@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"syscall"
@@ -44,6 +43,12 @@ type architecture struct {
 	of               func(call) int
 }
 
+// setGCPercent is debug.SetGCPercent. Go initialises packages in the order of their names, so importing
+// runtime/debug would hold a sandbox's first process back until regexp and its users are done.
+//
+//go:linkname setGCPercent runtime/debug.setGCPercent
+func setGCPercent(percent int32) (before int32)
+
 // Start has what start launches watched. The calling thread stays watched, so it must be locked for good.
 func Start(start func() error) (*Watcher, error) {
 	numbers, known := map[string]architecture{
@@ -56,7 +61,7 @@ func Start(start func() error) (*Watcher, error) {
 	w := &Watcher{calls: map[int32]call{}, numbers: numbers, recording: Recording{Paths: map[string]Use{}, Listened: map[string]bool{}}}
 	// A fork holds its processor until the child's execve is answered, so that needs another, and no pause for the collector.
 	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0)))
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	defer setGCPercent(setGCPercent(-1))
 	filter := w.filter()
 	program := syscall.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	listener, _, errno := syscall.RawSyscall(numbers.seccomp, setFilter, newListener|waitKillable, uintptr(unsafe.Pointer(&program)))
