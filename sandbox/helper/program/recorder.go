@@ -5,6 +5,8 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"runtime"
 
 	"github.com/sandform/sandform/sandbox/learn/watch"
@@ -28,6 +30,12 @@ func (r *recorder) launch(command, keep []string) (pid int, err error) {
 		select {} // the thread must not run anything else
 	}()
 	<-started
+	if err == nil {
+		program, _ := exec.LookPath(command[0]) // launch has found it
+		if program, err := filepath.Abs(program); err == nil {
+			r.watcher.Ran(program)
+		}
+	}
 	return pid, err
 }
 

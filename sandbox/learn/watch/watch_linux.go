@@ -35,6 +35,7 @@ type Watcher struct {
 
 	mutex     sync.Mutex
 	recording Recording
+	launched  bool // the command's own execve has been heard
 }
 
 type architecture struct {
@@ -145,10 +146,13 @@ func (w *Watcher) note(n *notice) error {
 	if n.arch != w.numbers.audit {
 		return errors.New("a program is for another architecture")
 	}
-	c := w.calls[n.number]
+	c, launching := w.calls[n.number], !w.launched
+	w.launched = w.launched || c.paths[0].use == Run
 	for _, operand := range c.paths {
 		text, err := w.read(n.pid, n.args[operand.path], operand.use != binds)
-		if err != nil {
+		if err != nil && launching { // that memory is still the launcher's, which may be closed; see Ran
+			return nil
+		} else if err != nil {
 			return fmt.Errorf("a program's memory cannot be read (%w); it may forbid tracing", err)
 		} else if operand.use == binds {
 			w.noteBind(n, text)
@@ -235,6 +239,13 @@ func (w *Watcher) read(pid uint32, address uint64, isString bool) ([]byte, error
 		}
 	}
 	return nil, nil
+}
+
+// Ran records the command's own program, for a launcher that forbids tracing, as its execve cannot be read.
+func (w *Watcher) Ran(program string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.recording.Paths[program] |= Run
 }
 
 // Finish returns what has been recorded. It must not be called on the thread that called Start.
