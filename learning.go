@@ -62,6 +62,7 @@ func Learn(ctx context.Context, source Source, file string, options RunOptions) 
 	reach, wide := learn.ReachOf(rules, declared, config.Anchors), options
 	wide.Rules.Read, wide.Rules.Write = slices.Concat(rules.Read, reach.Read), slices.Concat(rules.Write, reach.Write)
 	wide.Rules.Allow, wide.Rules.Hide = append(slices.Clip(rules.Allow), netrule.Anywhere), reach.Hide
+	wide.Rules.Covered = reach.Covered
 
 	var recording *watch.Recording
 	var tried []egress.Entry

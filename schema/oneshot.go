@@ -23,8 +23,9 @@ type Run struct {
 	Program     string   // the host path of a program that runs itself, which it may read even under a lock
 	Dir         string   // absolute; where relative grants start
 	Read, Write []string
-	Hide        []string // absolute paths
-	Learn       bool     // the sandbox need not be declared, and the rules must not be locked
+	Hide        []string   // absolute paths
+	Covered     []HostPath // declared reads to leave out, as Write holds them
+	Learn       bool       // the sandbox need not be declared, and the rules must not be locked
 	Allow       []string
 	Env         []string // NAME=VALUE, or a name or pattern to pass on
 	Image       string
@@ -70,6 +71,7 @@ func (l *loader) adjust(r *Resource) bool {
 		}
 	}
 	reads, writes, lists := s.Filesystem.Read, s.Filesystem.Write, s.Filesystem.List
+	reads = slices.DeleteFunc(slices.Clone(reads), func(path HostPath) bool { return slices.Contains(run.Covered, path) })
 	s.Filesystem.Read, s.Filesystem.Write, s.Filesystem.List = nil, nil, nil
 	for _, assignment := range run.Set {
 		path, text, assigns := strings.Cut(assignment, "=")

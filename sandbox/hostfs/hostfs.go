@@ -40,7 +40,7 @@ func NewResolver(anchors schema.Anchors, paths Paths) *Resolver {
 	r := &Resolver{anchors: anchors, matches: map[string]walked{}, writes: map[string]bool{}, gitFiles: map[string][]string{}}
 	for _, path := range schema.SortSet(paths.Rules) {
 		// A link can be pointed elsewhere, so those on the way are rules too.
-		r.rules = append(append(r.rules, Real(path)), linksOn(path)...)
+		r.rules = append(append(r.rules, Real(path)), LinksOn(path)...)
 	}
 	for _, path := range schema.SortSet(paths.Sources) {
 		r.sources = append(r.sources, Real(path))
@@ -68,8 +68,8 @@ func Real(path string) string {
 	return path
 }
 
-// linksOn returns where the links that lead to a path really lie.
-func linksOn(path string) (links []string) {
+// LinksOn returns where the links that lead to a path really lie.
+func LinksOn(path string) (links []string) {
 	const mostLinks = 40
 	for pending := []string{path}; len(pending) > 0 && len(links) < mostLinks; pending = pending[1:] {
 		for step := pending[0]; step != filepath.Dir(step); step = filepath.Dir(step) {
@@ -186,7 +186,7 @@ func (r *Resolver) add(l *Layout, g grant) {
 	if reserved := schema.ReservedTarget(g.target); reserved != "" {
 		l.refuse(g, "The sandbox has its own %s. Use a mount block with another target.", reserved)
 	}
-	for _, link := range linksOn(r.anchors.Abs(written)) {
+	for _, link := range LinksOn(r.anchors.Abs(written)) {
 		for dir := filepath.Dir(link); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if r.writes[dir] && (!schema.Within(link, r.anchors.Dir) || schema.Within(dir, r.anchors.Dir)) {
 				l.refuse(g, "%s is a link that a sandbox can point elsewhere. Name the path that it leads to.", link)

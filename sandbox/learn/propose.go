@@ -75,14 +75,34 @@ func (t Trial) files(recording *watch.Recording) Lesson {
 		}
 	}
 	for path, use := range uses {
-		if real := hostfs.Real(path); !strings.Contains(path, "/__pycache__") { // Python does without
+		if strings.Contains(path, "/__pycache__") { // Python does without
+			continue
+		}
+		real, changesFolder := hostfs.Real(path), use&(watch.Change|watch.Make) != 0
+		if changesFolder {
+			real = filepath.Join(hostfs.Real(filepath.Dir(path)), filepath.Base(path))
+		}
+		if real == path || !under(p.shown, path) || !p.listLinks(path) {
 			p.take(path, use, uses)
-			if real != path && under(p.shown, path) && use&(watch.Change|watch.Make) == 0 {
-				p.take(real, use, uses)
-			}
+		}
+		if real != path && under(p.shown, path) {
+			p.take(real, use, uses)
 		}
 	}
 	return p.lesson(uses)
+}
+
+// listLinks shows the links on the way to a path by listing their folders, and reports whether that was possible. A grant
+// that named such a link would follow it wherever a sandbox had pointed it, and so is refused once one can write there.
+func (p *proposal) listLinks(path string) bool {
+	links := slices.DeleteFunc(hostfs.LinksOn(path), func(link string) bool { return !under(p.shown, link) })
+	if len(links) == 0 || slices.ContainsFunc(links, func(link string) bool { return !under(p.writable, filepath.Dir(link)) }) {
+		return false
+	}
+	for _, link := range links {
+		p.list[filepath.Dir(link)] = ""
+	}
+	return true
 }
 
 func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {

@@ -24,6 +24,8 @@ var credentialStores = strings.Fields(`.ssh .gnupg .aws .azure .kube .docker .ne
 type Reach struct {
 	Read, Write []string
 	Hide        []string
+	// Covered are its own reads that lie in Write, where they could not be written, and a link would be refused.
+	Covered []schema.HostPath
 }
 
 // ReachOf gives a command its working directory, its program, its arguments, and with no image most of the home. dir holds its rules.
@@ -109,6 +111,15 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 	written := slices.Clone(r.Write)
 	for _, path := range s.Filesystem.Write {
 		written = append(written, anchors.Abs(path))
+	}
+	for _, path := range s.Filesystem.Read {
+		abs := anchors.Abs(path)
+		holds := func(dir string) bool { return schema.Within(abs, dir) }
+		// One inside a write of its own is there to keep that part read-only.
+		if slices.ContainsFunc(r.Write, holds) && !slices.ContainsFunc(written[len(r.Write):], holds) {
+			r.Covered = append(r.Covered, path)
+			read(hostfs.Real(abs))
+		}
 	}
 	r.Read = outermost(r.Read, written)
 	return r
