@@ -53,6 +53,7 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 		info, err := os.Stat(real)
 		switch {
 		case err != nil, !info.IsDir() && !info.Mode().IsRegular(), isSystem(path) || path != home && slices.Contains(shared, real):
+		case s.Image == "" && s.Filesystem.System && systemShows(path) && systemShows(real):
 		case slices.ContainsFunc(closed, func(other string) bool { return schema.Within(real, other) }):
 		case path == home || slices.ContainsFunc(closed, func(other string) bool { return schema.Within(other, real) }):
 			entries, _ := os.ReadDir(path)
@@ -133,6 +134,12 @@ func ProjectFolder(anchors schema.Anchors) string {
 func isSystem(path string) bool {
 	return slices.ContainsFunc(strings.Fields("/usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /usr/local/bin /usr/local/lib /bin /sbin /lib /lib64 /proc /sys /dev /run /var/run"),
 		func(system string) bool { return schema.Within(path, system) }) || path == "/usr/local"
+}
+
+// systemShows reports whether filesystem.system gives a path to read, as it does a toolchain in /usr/local.
+func systemShows(path string) bool {
+	holds := func(dir string) bool { return schema.Within(path, dir) }
+	return (holds("/usr") || holds("/nix/store")) && !slices.ContainsFunc([]string{"/usr/src", "/usr/local/src", "/usr/local/etc"}, holds)
 }
 
 // outermost drops the paths that lie in another, or in one of others.

@@ -148,11 +148,15 @@ func (w *Watcher) note(n *notice) error {
 	}
 	c, launching := w.calls[n.number], !w.launched
 	w.launched = w.launched || c.paths[0].use == Run
+	if !w.launched { // the launcher's own calls, such as its chdir
+		return nil
+	}
 	for _, operand := range c.paths {
 		text, err := w.read(n.pid, n.args[operand.path], operand.use != binds)
 		if err != nil && launching { // that memory is still the launcher's, which may be closed; see Ran
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("a program's memory cannot be read (%w); it may forbid tracing", err)
 		} else if operand.use == binds {
 			w.noteBind(n, text)
