@@ -29,7 +29,7 @@ func main() {
 	sizes := flag.String("sizes", "1,10,100", "the numbers of sandboxes")
 	rounds := flag.Int("rounds", 3, "how often each tool applies and destroys")
 	plans := flag.Int("plans", 9, "how many no-change plans each round has")
-	only := flag.String("only", "", "measure one part alone: launch, hiding or egress")
+	only := flag.String("only", "", "measure one part alone: launch, hiding, egress or learning")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*plugins, *sizes, *only, *rounds, *plans); err != nil {
@@ -49,9 +49,10 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 	}
 
 	parts := map[string]func() error{
-		"launch": func() error { return compareLaunch(dir, 4*rounds*plans) },
-		"hiding": func() error { return compareHiding(dir, rounds) },
-		"egress": func() error { return compareEgress(dir, rounds) },
+		"launch":   func() error { return compareLaunch(dir, 4*rounds*plans) },
+		"hiding":   func() error { return compareHiding(dir, rounds) },
+		"egress":   func() error { return compareEgress(dir, rounds) },
+		"learning": func() error { return compareLearning(dir, rounds*plans) },
 	}
 	if only != "" && parts[only] == nil {
 		return fmt.Errorf("there is no part %q", only)
@@ -82,7 +83,7 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 			return err
 		}
 	}
-	for _, name := range []string{"launch", "hiding", "egress"} {
+	for _, name := range []string{"launch", "hiding", "egress", "learning"} {
 		fmt.Println()
 		if err := parts[name](); err != nil {
 			return err
