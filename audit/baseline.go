@@ -1,7 +1,10 @@
 package audit
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandform/sandform/schema"
 )
@@ -70,6 +73,28 @@ func (b *Baseline) approved(address schema.Address) contents {
 	own := b.instances[address]
 	kept := b.shared.minus(own.Without)
 	return contents{append(kept.Files, own.Files...), append(kept.Processes, own.Processes...), append(kept.Ports, own.Ports...)}
+}
+
+// Entries lists what is approved for a block, a line each. A large baseline is one line, with its digest.
+func (b *Baseline) Entries(block schema.Address) (lines []string) {
+	const most = 500
+	if b == nil {
+		return nil
+	}
+	add := func(whose schema.Address, note string, c contents) {
+		for _, entry := range slices.Concat(spell(c.Files), spell(c.Processes), spell(c.Ports)) {
+			lines = append(lines, string(whose)+note+": "+entry)
+		}
+	}
+	add(block, "", b.shared)
+	for address, own := range b.instances {
+		add(address, "", own.contents)
+		add(address, " lacks", own.Without)
+	}
+	if slices.Sort(lines); len(lines) > most {
+		return []string{fmt.Sprintf("%s: %d entries, sha256:%x", block, len(lines), sha256.Sum256([]byte(strings.Join(lines, "\n"))))}
+	}
+	return lines
 }
 
 func contentsOf(s Snapshot) contents {

@@ -70,11 +70,14 @@ func list[T item[T]](name string, items []T) []string {
 	if len(items) == 0 {
 		return nil
 	}
-	var lines []string
+	return []string{`"` + name + `": ` + block("[", spell(items), "]")}
+}
+
+func spell[T item[T]](items []T) (lines []string) {
 	for _, each := range setOf(items) {
 		lines = append(lines, oneLine(each))
 	}
-	return []string{`"` + name + `": ` + block("[", lines, "]")}
+	return lines
 }
 
 func block(open string, members []string, end string) string {

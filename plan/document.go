@@ -18,7 +18,7 @@ const FormatVersion = "1.0"
 type Document struct {
 	FormatVersion string `json:"format_version"`
 	Project       string `json:"project"`
-	// Mode is "plan", "destroy" or "drift".
+	// Mode is one of the modes below.
 	Mode            string            `json:"mode"`
 	ResourceChanges []ResourceChange  `json:"resource_changes"`
 	ResourceDrift   []ResourceChange  `json:"resource_drift"`
@@ -26,6 +26,8 @@ type Document struct {
 	OutputChanges   map[string]Values `json:"output_changes"`
 	Checks          []Check           `json:"checks"`
 	Unchecked       []string          `json:"unchecked"`
+	// Approval is nil where no change needs any.
+	Approval *Approval `json:"approval,omitempty"`
 	// Errored is set when the plan cannot be applied for a reason other than policy.
 	Errored bool `json:"errored"`
 }
@@ -35,10 +37,14 @@ const (
 	ModePlan    = "plan"
 	ModeDestroy = "destroy"
 	ModeDrift   = "drift"
+	ModeAgainst = "against" // two commits, and no engine
 )
 
-// TypeStray is the type of a ResourceChange that describes a stray.
-const TypeStray = "stray"
+// The types of a ResourceChange that is no resource's.
+const (
+	TypeStray   = "stray"
+	TypeProject = "project" // its guardrails
+)
 
 // ResourceChange is a change that apply will make, or one that happened outside it.
 type ResourceChange struct {
@@ -53,6 +59,15 @@ type ResourceChange struct {
 	Differences []schema.Difference `json:"differences,omitempty"`
 	Notes       []string            `json:"notes,omitempty"`
 	Kept        bool                `json:"kept,omitempty"`
+	// PreviousAddress is set where a moved block has renamed it.
+	PreviousAddress schema.Address `json:"previous_address,omitempty"`
+	Place
+}
+
+// Place is where something is written, if it still is.
+type Place struct {
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 }
 
 // Action undoes Change.Actions.
@@ -98,6 +113,7 @@ type BaselineDrift struct {
 	Missing    bool              `json:"missing,omitempty"`
 	Stopped    bool              `json:"stopped,omitempty"` // by on_drift
 	Departures []audit.Departure `json:"departures"`
+	Place
 }
 
 // Status is the outcome of a policy.
@@ -172,7 +188,7 @@ func (p *Plan) Document(checks []Check) *Document {
 		}
 		if !c.Baseline.Clean() {
 			departures := append([]audit.Departure{}, c.Baseline.Departures...)
-			d.BaselineDrift = append(d.BaselineDrift, BaselineDrift{Address: c.Address, Missing: c.Baseline.Missing, Stopped: c.held(), Departures: departures})
+			d.BaselineDrift = append(d.BaselineDrift, BaselineDrift{Address: c.Address, Missing: c.Baseline.Missing, Stopped: c.held(), Departures: departures, Place: c.place("audit")})
 		}
 	}
 	for _, stray := range p.Strays {
@@ -193,12 +209,22 @@ func (p *Plan) Document(checks []Check) *Document {
 
 func (c *Change) header() ResourceChange {
 	r := ResourceChange{Address: c.Address, Type: string(c.Address.Kind()), Name: c.Address.Name(), Site: c.Site.Name, Access: schema.Same}
+	r.Place = c.place("")
 	if key := c.Address.Key(); strings.HasSuffix(string(c.Address.Owner()), `"]`) {
 		r.Index, _ = json.Marshal(key) // a string always can be
 	} else if _, err := strconv.Atoi(key); err == nil {
 		r.Index = json.RawMessage(key)
 	}
 	return r
+}
+
+// place returns where the change's block sets a field, or else where it starts.
+func (c *Change) place(field string) Place {
+	if c.Resource == nil || c.Resource.Where(field, "") == nil {
+		return Place{}
+	}
+	at := c.Resource.Where(field, "")
+	return Place{at.Filename, at.Start.Line}
 }
 
 // knownAfterApply stands for a value in a Difference.
@@ -208,6 +234,9 @@ func (c *Change) describe() ResourceChange {
 	r := c.header()
 	r.Access, r.Causes, r.Notes, r.Kept = c.Access, c.Causes, c.Notes, c.Kept
 	r.Change = Values{Actions: c.Actions(), Before: Value{subject: new(c.Before())}, After: Value{subject: new(c.After())}}
+	if at := slices.IndexFunc(c.Differences, func(d schema.Difference) bool { return d.Access == c.Access }); at >= 0 && c.Action != Create {
+		r.Place = c.place(c.Differences[at].Path)
+	}
 	if c.Action.Makes() {
 		r.Change.AfterUnknown.raw = unknownPaths(c)
 	}

@@ -59,6 +59,7 @@ const (
 	Update  Action = "update"
 	Replace Action = "replace"
 	Delete  Action = "delete"
+	Forget  Action = "forget" // it stays, and is no longer the project's
 )
 
 // Makes reports whether the action ends with a new object.

@@ -167,6 +167,9 @@ func (l *Limits) check(block *review) {
 		block.complain("cpus", "It must be from 0.01 up to the number of cores.")
 	}
 	l.CPUs = math.Round(l.CPUs*1e5) / 1e5 // the kernel's quota is this fine
+	if block.sets("steps") && l.Steps < 1 || l.Steps < 0 {
+		block.complain("steps", "It must be 1 or more. There is no unlimited.")
+	}
 	if l.Pids < leastPids || l.Pids > 1<<22 {
 		block.complain("pids", "It must be from %d to 4194304. Threads count, and Sandform's helper needs a few.", leastPids)
 	}

@@ -19,6 +19,12 @@ type Config struct {
 	OneShot  *Resource
 	Policies []*Policy
 	Waivers  []*Waiver
+	Packs    []string // the policy packs that are on
+	Moves    []Move
+	Removals []Removal
+	// Approval is nil with no approval block. ApprovalAt is where that names its signers.
+	Approval   *Approval
+	ApprovalAt *hcl.Range
 
 	// LockedAt is what locks the rules, or nil.
 	LockedAt *hcl.Range

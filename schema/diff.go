@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math"
 	"reflect"
@@ -210,6 +211,8 @@ func (f *field) spell(v reflect.Value) string {
 		return ""
 	case f.sensitive:
 		return "(sensitive)"
+	case f.long && (v.Len() > 80 || strings.Contains(strings.TrimSpace(v.String()), "\n")):
+		return fmt.Sprintf("(%d bytes, sha256:%.8x)", v.Len(), sha256.Sum256([]byte(v.String())))
 	}
 	return literal(v)
 }

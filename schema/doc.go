@@ -15,5 +15,6 @@
 //	set        a list whose order and repeats mean nothing
 //	label      the block's label
 //	sensitive  never shown
+//	long       shown as a digest, unless it is one short line
 //	ref=KIND   takes a reference to a resource of that kind
 package schema

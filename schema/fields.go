@@ -15,7 +15,7 @@ type field struct {
 	ref       Kind
 	bearing   bearing
 
-	inPlace, recorded, computed, required, set, label, sensitive bool
+	inPlace, recorded, computed, required, set, label, sensitive, long bool
 }
 
 // bearing is how a field's value relates to access.
@@ -89,6 +89,8 @@ func (f *field) declare(option string) {
 		f.label = true
 	case "sensitive":
 		f.sensitive = true
+	case "long":
+		f.long = true
 	case "ref":
 		f.ref = Kind(value)
 	default:

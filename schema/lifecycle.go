@@ -91,6 +91,7 @@ func (s *scope) decodeTriggers(attribute *hcl.Attribute, r *Resource) bool {
 var followers = map[string][]FieldPath{
 	"image":      {{"image_digest"}, {"image_id"}},
 	"seccomp":    {{"privileges", "seccomp_hash"}},
+	"snapshot":   {{"snapshot_hash"}},
 	"mount":      {{"filesystem"}},
 	"filesystem": {{"mount"}},
 }

@@ -62,8 +62,9 @@ func newLoader(config *Config, options Options, e *evaluator) *loader {
 // fileSchema takes a machine's blocks, or a project's.
 func fileSchema(machine bool) *hcl.BodySchema {
 	schema := &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "project"}, {Type: "locals"}}}
-	labelled := []string{"include", kindProfile, "policy", "waiver"}
+	labelled := []string{"include", kindProfile, "policy", "policy_pack", "waiver"}
 	if !machine {
+		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: "approval"})
 		labelled = append(labelled, "variable", "output", "image", "volume", "network", "sandbox")
 	}
 	for _, name := range labelled {
@@ -183,6 +184,9 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	for _, block := range blocks.OfType("output") {
 		l.decodeOutput(block)
 	}
+	for _, block := range blocks.OfType("approval") {
+		l.decodeApproval(block)
+	}
 	l.decodeRules(blocks)
 }
 
@@ -194,6 +198,9 @@ func (l *loader) decodeRules(blocks hcl.Blocks) {
 	}
 	for _, block := range blocks.OfType("policy") {
 		l.decodePolicy(block)
+	}
+	for _, block := range blocks.OfType("policy_pack") {
+		l.decodePack(block)
 	}
 	for _, block := range blocks.OfType("waiver") {
 		l.decodeWaiver(block)

@@ -62,9 +62,10 @@ func (l *loader) applyProfiles(r *Resource, named *hcl.Attribute, s *scope) bool
 		return true
 	}
 	m := &merger{Report: l.Report, own: r.places, merged: &places{block: r.places.block, fields: maps.Clone(r.places.fields)}, ok: true}
+	m.script = l.runtimeOf(r.Spec.Sandbox) == RuntimeJS
 	for _, address := range SortSet(addresses) {
 		for _, one := range l.profiles[address.Name()] {
-			m.from = one.places
+			m.from, m.general = one.places, address.Name() == defaultProfile
 			m.block(r.Spec.contents(), reflect.ValueOf(&one.rules).Elem(), "")
 		}
 	}
@@ -77,6 +78,8 @@ type merger struct {
 	*Report
 	own, from, merged *places
 	ok                bool
+	// The default profile is general: it gives a script, and a program, only the rules that each can have.
+	general, script bool
 }
 
 func (m *merger) block(to, from reflect.Value, prefix string) {
@@ -84,6 +87,9 @@ func (m *merger) block(to, from reflect.Value, prefix string) {
 		path, target, given := prefix+f.name, to.Field(f.index), from.Field(f.index)
 		at, set := m.from.fields[path]
 		if !set && (path != "secret" || given.Len() == 0) { // a sensitive entry of env is a secret with no block
+			continue
+		}
+		if m.general && (m.script && !holdsForScripts(path) || !m.script && path == "limits.steps") {
 			continue
 		}
 		_, own := m.own.fields[path]

@@ -10,24 +10,28 @@ import (
 
 // Sandbox is what a sandbox block asks for, and what a runtime observes.
 type Sandbox struct {
-	Name        string            `json:"name,omitempty" sf:"computed,inplace,neutral" doc:"The object's name in the runtime."`
-	Status      string            `json:"status,omitempty" sf:"computed,inplace,neutral" doc:"ok while it runs or once it has finished with status 0; otherwise what is wrong."`
-	Runtime     string            `json:"runtime,omitempty" doc:"docker or process. Default: the project's, else docker with an image and process without."`
-	Image       string            `json:"image,omitempty" sf:"ref=image,neutral" doc:"An image block, or a reference such as \"python:3.13\"."`
-	ImageDigest string            `json:"image_digest,omitempty" sf:"computed,neutral" doc:"The image's digest."`
-	ImageID     string            `json:"image_id,omitempty" sf:"computed,neutral" doc:"The image's ID in the runtime."`
-	Entrypoint  []string          `json:"entrypoint,omitempty" sf:"neutral" doc:"Replaces the image's entrypoint, and drops its command."`
-	Command     []string          `json:"command,omitempty" sf:"neutral" doc:"Replaces the image's command. With none at all, the sandbox idles."`
-	User        User              `json:"user,omitempty" doc:"USER or USER:GROUP, by name or number."`
-	Workdir     InnerPath         `json:"workdir,omitempty" sf:"neutral" doc:"The working directory. Default: the image's."`
-	Env         map[string]string `json:"env,omitempty" sf:"neutral" doc:"Added to the image's environment. A sensitive value is delivered as a secret."`
-	PassEnv     []string          `json:"pass_env,omitempty" sf:"set,grant" doc:"Names or patterns to take from the environment of apply. Recorded by name only."`
-	Labels      map[string]string `json:"labels,omitempty" sf:"neutral" doc:"Added to the image's labels."`
-	Restart     Restart           `json:"restart,omitempty" sf:"inplace,neutral" doc:"no (default), on-failure, always or unless-stopped."`
-	StopSignal  string            `json:"stop_signal,omitempty" sf:"computed,neutral" doc:"The image's stop signal."`
-	StopTimeout Duration          `json:"stop_timeout,omitempty" sf:"neutral" doc:"How long a stop waits before it kills, in whole seconds. Default: 10s."`
-	OCIRuntime  string            `json:"oci_runtime,omitempty" doc:"One of the engine's OCI runtimes, such as runsc. Default: the engine's."`
-	OnDemand    bool              `json:"on_demand,omitempty" sf:"neutral" doc:"Plan checks it, and only run starts it."`
+	Name         string            `json:"name,omitempty" sf:"computed,inplace,neutral" doc:"The object's name in the runtime."`
+	Status       string            `json:"status,omitempty" sf:"computed,inplace,neutral" doc:"ok while it runs or once it has finished with status 0; otherwise what is wrong."`
+	Runtime      string            `json:"runtime,omitempty" doc:"docker, process or js. Default: the project's, else js with a script, docker with an image, and process otherwise."`
+	Script       string            `json:"script,omitempty" sf:"long,neutral" doc:"JavaScript to run once, for the heap that it leaves."`
+	Snapshot     HostPath          `json:"snapshot,omitempty" sf:"neutral" doc:"A JavaScript heap to start from. A script runs on top of it."`
+	SnapshotHash string            `json:"snapshot_hash,omitempty" sf:"computed,neutral" doc:"The digest of that file."`
+	Image        string            `json:"image,omitempty" sf:"ref=image,neutral" doc:"An image block, or a reference such as \"python:3.13\"."`
+	ImageDigest  string            `json:"image_digest,omitempty" sf:"computed,neutral" doc:"The image's digest."`
+	ImageID      string            `json:"image_id,omitempty" sf:"computed,neutral" doc:"The image's ID in the runtime."`
+	Entrypoint   []string          `json:"entrypoint,omitempty" sf:"neutral" doc:"Replaces the image's entrypoint, and drops its command."`
+	Command      []string          `json:"command,omitempty" sf:"neutral" doc:"Replaces the image's command. With none at all, the sandbox idles."`
+	User         User              `json:"user,omitempty" doc:"USER or USER:GROUP, by name or number."`
+	Workdir      InnerPath         `json:"workdir,omitempty" sf:"neutral" doc:"The working directory. Default: the image's."`
+	Env          map[string]string `json:"env,omitempty" sf:"neutral" doc:"Added to the image's environment. A sensitive value is delivered as a secret."`
+	PassEnv      []string          `json:"pass_env,omitempty" sf:"set,grant" doc:"Names or patterns to take from the environment of apply. Recorded by name only."`
+	Labels       map[string]string `json:"labels,omitempty" sf:"neutral" doc:"Added to the image's labels."`
+	Restart      Restart           `json:"restart,omitempty" sf:"inplace,neutral" doc:"no (default), on-failure, always or unless-stopped."`
+	StopSignal   string            `json:"stop_signal,omitempty" sf:"computed,neutral" doc:"The image's stop signal."`
+	StopTimeout  Duration          `json:"stop_timeout,omitempty" sf:"neutral" doc:"How long a stop waits before it kills, in whole seconds. Default: 10s."`
+	OCIRuntime   string            `json:"oci_runtime,omitempty" doc:"One of the engine's OCI runtimes, such as runsc. Default: the engine's."`
+	OnDemand     bool              `json:"on_demand,omitempty" sf:"neutral" doc:"Plan checks it, and only run starts it."`
+	MaxAge       Duration          `json:"max_age,omitempty" sf:"recorded,bound" doc:"Plans its replacement once it is this old. Default: never."`
 
 	Secrets     []Secret     `json:"secret,omitempty" sf:"set,grant" doc:"A value that stays out of records, plans and docker inspect."`
 	Credentials []Credential `json:"credential,omitempty" sf:"set,grant" doc:"A value that its gateway puts into requests, and that it never sees."`
@@ -38,6 +42,7 @@ type Sandbox struct {
 	Privileges  Privileges   `json:"privileges,omitzero" doc:"Power over the kernel."`
 	Health      *Health      `json:"health,omitempty" sf:"neutral" doc:"A check that gates apply and depends_on. Default: the image's."`
 	Audit       *Audit       `json:"audit,omitempty" sf:"recorded,guard" doc:"Gives the sandbox a baseline."`
+	Rollout     *Rollout     `json:"rollout,omitempty" sf:"recorded,neutral" doc:"Changes the block's instances in stages, and all or none of them."`
 
 	Unmanaged map[string]string `json:"unmanaged,omitempty" sf:"computed,grant" doc:"Runtime settings that differ from what Sandform sets."`
 }
@@ -172,11 +177,12 @@ func accessWord(writable bool) string {
 
 // Limits bounds what a sandbox may use. There is no unlimited.
 type Limits struct {
-	Memory  Bytes    `json:"memory,omitempty" sf:"inplace,bound" doc:"Memory, /tmp included. Default: 1GiB."`
+	Memory  Bytes    `json:"memory,omitempty" sf:"inplace,bound" doc:"Memory, /tmp included. Default: 1GiB, or 64MiB for JavaScript."`
 	Swap    Bytes    `json:"swap,omitempty" sf:"inplace,grant" doc:"Swap, on top of memory. Default: none."`
 	CPUs    float64  `json:"cpus,omitempty" sf:"inplace,bound" doc:"Processor time, in cores. Default: 1."`
 	Pids    int64    `json:"pids,omitempty" sf:"inplace,bound" doc:"Processes and threads. Default: 512."`
-	Timeout Duration `json:"timeout,omitempty" sf:"recorded,bound" doc:"The longest that one exec may take. Default: none."`
+	Steps   int64    `json:"steps,omitempty" sf:"inplace,bound" doc:"The meter's limit for one call of JavaScript. Default: a billion."`
+	Timeout Duration `json:"timeout,omitempty" sf:"recorded,bound" doc:"The longest that one run, exec or call may take. Default: none, or 30s for JavaScript."`
 }
 
 // Shorter returns the shorter of a timeout and the limit's own, where zero is none.
@@ -215,7 +221,7 @@ type Health struct {
 // Audit says what a baseline covers and what a departure leads to.
 type Audit struct {
 	Watch          []InnerPath `json:"watch,omitempty" sf:"set,guard" doc:"Paths in mounts to cover too."`
-	Ignore         []Pattern   `json:"ignore,omitempty" sf:"set,grant" doc:"Path patterns to leave out; ** crosses folders."`
+	Ignore         []Pattern   `json:"ignore,omitempty" sf:"set,grant" doc:"Patterns of paths, or of JavaScript names, to leave out; ** crosses folders."`
 	AllowProcesses []Pattern   `json:"allow_processes,omitempty" sf:"set,grant" doc:"Names or paths of programs that may always run."`
 	OnDrift        OnDrift     `json:"on_drift,omitempty" doc:"What apply does about a departure: report (default), stop or replace."`
 }

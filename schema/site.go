@@ -12,6 +12,7 @@ import (
 const (
 	RuntimeDocker  = "docker"
 	RuntimeProcess = "process"
+	RuntimeJS      = "js"
 )
 
 // place settles what a resource's object is called and, for a sandbox, what runs it.
@@ -38,10 +39,13 @@ func (l *loader) place(r *Resource) bool {
 
 func (l *loader) chooseRuntime(r *Resource) bool {
 	s := r.Spec.Sandbox
-	s.Runtime = cmp.Or(s.Runtime, l.config.Project.Runtime, defaultRuntime(s.Image != ""))
+	s.Runtime = l.runtimeOf(s)
 	r.Site = s.Runtime
 	switch {
-	case !l.supports(s.Runtime, r.Where("runtime", "")):
+	case !l.supports(s.Runtime, r.Where("runtime", "")), !l.refuseMisplaced(r):
+	case s.Runtime == RuntimeJS:
+		settleScript(r)
+		return true
 	case s.Image == "" && s.Runtime == RuntimeDocker:
 		l.Fail(r.Where("image", ""), "No image", `A sandbox on Docker needs one. Set image, or runtime = "process".`)
 	case s.Image == "" && s.Filesystem.WritableRoot:
@@ -55,8 +59,15 @@ func (l *loader) chooseRuntime(r *Resource) bool {
 	return false
 }
 
-func defaultRuntime(hasImage bool) string {
-	if hasImage {
+func (l *loader) runtimeOf(s *Sandbox) string {
+	return cmp.Or(s.Runtime, l.config.Project.Runtime, defaultRuntime(s.hasScript(), s.Image != ""))
+}
+
+func defaultRuntime(hasScript, hasImage bool) string {
+	switch {
+	case hasScript:
+		return RuntimeJS
+	case hasImage:
 		return RuntimeDocker
 	}
 	return RuntimeProcess
@@ -74,14 +85,14 @@ func (l *loader) supports(runtime string, at *hcl.Range) bool {
 func (l *loader) likelySite() string {
 	for _, d := range l.resources {
 		if set := d.block.content.Attributes; d.block.Type == string(KindSandbox) && set["runtime"] == nil {
-			return cmp.Or(l.config.Project.Runtime, defaultRuntime(set["image"] != nil))
+			return cmp.Or(l.config.Project.Runtime, defaultRuntime(set["script"] != nil || set["snapshot"] != nil, set["image"] != nil))
 		}
 	}
 	return ""
 }
 
 // placeTheRest puts each image, volume and network at the sites of the sandboxes that use it.
-// One that none uses goes to the project's first site.
+// One that none uses goes to the project's first site that can hold it.
 func (l *loader) placeTheRest() {
 	c := l.config
 	users := map[Address][]string{}
@@ -116,11 +127,10 @@ func (l *loader) placeTheRest() {
 			continue
 		}
 		sites := users[r.Address]
-		if len(c.Sites) == 0 {
-			addSite(defaultRuntime(hasImage))
-		}
 		if len(sites) == 0 {
-			sites = c.Sites[:1]
+			able := slices.DeleteFunc(slices.Clone(c.Sites), func(site string) bool { return site == RuntimeJS })
+			sites = append(able, defaultRuntime(false, hasImage))[:1]
+			addSite(sites[0])
 		}
 		if r.Spec.Image != nil {
 			use(r.Spec.Image.From, sites...)

@@ -127,7 +127,7 @@ func (s *Sandbox) Unrevealed() []string {
 // declared returns the resource as other blocks see it, before any image or host path is looked at.
 func (r *Resource) declared() Subject {
 	subject := Subject{Address: r.Address, Spec: r.Spec, Unknown: []string{
-		"digest", "inputs", "image_digest", "image_id", "filesystem.binds", "filesystem.hidden", "privileges.seccomp_hash",
+		"digest", "inputs", "image_digest", "image_id", "snapshot_hash", "filesystem.binds", "filesystem.hidden", "privileges.seccomp_hash",
 	}}
 	if r.Spec.Sandbox != nil {
 		subject.Unknown = append(subject.Unknown, r.Spec.Sandbox.Unrevealed()...)

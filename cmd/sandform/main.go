@@ -137,7 +137,8 @@ func (a *app) commands() *cobra.Command {
 		{"Write:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.convertCommand()}},
 		{"Reconcile:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.baselineCommand()}},
 		{"Look:", []*cobra.Command{
-			a.showCommand(), a.statusCommand(), a.outputCommand(), a.historyCommand(), a.logsCommand(), a.doctorCommand(), a.versionCommand(),
+			a.showCommand(), a.statusCommand(), a.outputCommand(), a.historyCommand(), a.graphCommand(), a.logsCommand(),
+			a.auditCommand(), a.doctorCommand(), a.versionCommand(),
 		}},
 		{"Use:", []*cobra.Command{a.runCommand(), a.shellCommand(), a.execCommand(), a.cpCommand()}},
 	} {

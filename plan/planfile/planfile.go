@@ -89,7 +89,7 @@ func shown(d *plan.Document) string {
 	changes := slices.Clone(d.ResourceChanges)
 	for i := range changes {
 		// A secret whose value was not at hand for the plan can be for the apply.
-		changes[i].Causes = nil
+		changes[i].Causes, changes[i].Place = nil, plan.Place{}
 		changes[i].Differences = slices.DeleteFunc(slices.Clone(changes[i].Differences), func(d schema.Difference) bool { return d.Path == "secret" })
 	}
 	return digest(changes)
