@@ -58,11 +58,11 @@ func printTable(rows [][]string) error {
 
 func (a *app) showCommand() *cobra.Command {
 	command := &cobra.Command{Use: "show [FILE]", Short: "Print a saved plan, or what was last applied", Args: cobra.MaximumNArgs(1)}
-	asJSON := jsonFlag(command)
+	as := formatFlags(command)
 	rulesOf := command.Flags().String("rules", "", "print each rule of the sandbox `NAME` instead, with where it comes from")
 	applied := a.onProject(func(_ *cobra.Command, project *sandform.Project, _ []string) error {
 		recorded := slices.DeleteFunc(project.Resources(), func(r sandform.Resource) bool { return r.Recorded == nil })
-		if *asJSON {
+		if *as == formatJSON {
 			return printJSON(struct {
 				Resources []sandform.Resource     `json:"resources"`
 				Outputs   map[string]state.Output `json:"outputs,omitempty"`
@@ -83,8 +83,10 @@ func (a *app) showCommand() *cobra.Command {
 		switch {
 		case *rulesOf != "" && len(args) > 0:
 			return errors.New("give -rules or a plan, not both")
+		case len(args) == 0 && *as != formatText && *as != formatJSON:
+			return fmt.Errorf("-format=%s is for a plan; name a saved one", *as)
 		case *rulesOf != "":
-			return a.showRules(schema.ParseAddress(*rulesOf), *asJSON)
+			return a.showRules(schema.ParseAddress(*rulesOf), *as == formatJSON)
 		case len(args) == 0:
 			return applied(command, args)
 		}
@@ -92,7 +94,7 @@ func (a *app) showCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(file.Document, *asJSON)
+		return a.printAs(*as, file.Document)
 	}
 	return command
 }

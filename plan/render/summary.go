@@ -17,16 +17,23 @@ func compact(text []byte) string {
 }
 
 func (p *printer) checks(checks []plan.Check) {
+	for _, check := range checks {
+		for _, instance := range check.Instances {
+			p.verdict(check, instance)
+		}
+	}
+	if len(checks) > 0 {
+		p.line(Bold, "%s", policySummary(checks))
+	}
+}
+
+func policySummary(checks []plan.Check) string {
 	counts := map[plan.Status]int{}
 	for _, check := range checks {
 		counts[plan.Pass] += check.Passed
 		for _, instance := range check.Instances {
 			counts[instance.Status]++
-			p.verdict(check, instance)
 		}
-	}
-	if len(checks) == 0 {
-		return
 	}
 	parts := []string{fmt.Sprintf("%d passed", counts[plan.Pass])}
 	for _, kind := range []struct {
@@ -40,7 +47,7 @@ func (p *printer) checks(checks []plan.Check) {
 			parts = append(parts, fmt.Sprintf("%d %s", kind.count, kind.what))
 		}
 	}
-	p.line(Bold, "Policy: %s.", strings.Join(parts, ", "))
+	return "Policy: " + strings.Join(parts, ", ") + "."
 }
 
 func (p *printer) verdict(check plan.Check, instance plan.CheckInstance) {
@@ -64,30 +71,87 @@ func (p *printer) verdict(check plan.Check, instance plan.CheckInstance) {
 	p.gap()
 }
 
-func (p *printer) summary(d *plan.Document) {
+func counted(count int, one, many string) string {
+	if count == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(count, " ", many)
+}
+
+const approveCommand = "sandform approve -key=KEY"
+
+// approvalSummary holds no untrusted text.
+func approvalSummary(a *plan.Approval) string {
+	signatures, changes := counted(a.Required, "signature", "signatures"), counted(len(a.Gated), "change", "changes")
+	if a.Pending() {
+		return fmt.Sprintf("Approval pending: %d of %s lacking, for %s.", a.Required-len(a.Signers), signatures, changes)
+	}
+	return fmt.Sprintf("Approved: %d of %s, for %s.", len(a.Signers), signatures, changes)
+}
+
+func (p *printer) approval(a *plan.Approval) {
+	if a == nil {
+		return
+	}
+	style := Green
+	if a.Pending() {
+		style = Yellow
+	}
+	p.line(style, "%s", approvalSummary(a))
+	for _, address := range a.Gated {
+		p.line(Plain, "  For:        %s", address)
+	}
+	for _, signer := range a.Signers {
+		p.line(Plain, "  Signed by:  %s", signer)
+	}
+	for _, why := range a.Ignored {
+		p.line(Plain, "  Ignored:    %s", why)
+	}
+	if a.Pending() {
+		p.line(Plain, "  Approve it: %s", approveCommand)
+	}
+}
+
+// HasChanges reports whether the document plans anything: for a resource, an address, the guardrails or an output.
+func HasChanges(d *plan.Document) bool {
+	for _, values := range d.OutputChanges {
+		if !slices.Contains(values.Actions, plan.NoOp) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(d.ResourceChanges, func(r plan.ResourceChange) bool { return r.Action() != plan.NoOp || r.PreviousAddress != "" })
+}
+
+// summary holds no untrusted text.
+func summary(d *plan.Document) string {
 	var sentences []string
 	say := func(count int, one, many string) {
-		if count == 1 {
-			sentences = append(sentences, "1 "+one+".")
-		} else if count > 1 {
-			sentences = append(sentences, fmt.Sprintf("%d %s.", count, many))
+		if count > 0 {
+			sentences = append(sentences, counted(count, one, many)+".")
+		}
+	}
+	moved, forgotten := 0, 0
+	for _, r := range d.ResourceChanges {
+		if r.PreviousAddress != "" {
+			moved++
+		}
+		if r.Action() == plan.Forget {
+			forgotten++
 		}
 	}
 	totals := d.Totals()
-	outputsChange := false
-	for _, values := range d.OutputChanges {
-		outputsChange = outputsChange || !slices.Contains(values.Actions, plan.NoOp)
-	}
 	switch {
 	case d.Mode == plan.ModeDrift && len(d.ResourceDrift)+len(d.BaselineDrift) == 0:
 		sentences = []string{"No drift."}
 	case d.Mode == plan.ModeDrift:
 		sentences = []string{"Drift:"}
-	case totals == plan.Totals{} && !outputsChange:
+	case !HasChanges(d):
 		sentences = []string{"No changes."}
 	default:
 		sentences = []string{fmt.Sprintf("Plan: %d to add, %d to change, %d to destroy.", totals.Add, totals.Change, totals.Destroy)}
 	}
+	say(moved, "to move", "to move")
+	say(forgotten, "to forget", "to forget")
 	say(totals.Widening, "change widens access", "changes widen access")
 
 	strays, missing := 0, 0
@@ -105,5 +169,5 @@ func (p *printer) summary(d *plan.Document) {
 	say(strays, "stray", "strays")
 	say(len(d.BaselineDrift)-missing, "sandbox left its baseline", "sandboxes left their baselines")
 	say(missing, "sandbox has no baseline", "sandboxes have no baseline")
-	p.line(Bold, "%s", strings.Join(sentences, " "))
+	return strings.Join(sentences, " ")
 }

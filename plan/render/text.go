@@ -1,4 +1,4 @@
-// Package render prints a plan's document for people.
+// Package render prints a plan's document: as text for a terminal, and in the formats that CI systems read.
 package render
 
 import (
@@ -47,6 +47,18 @@ func (p *printer) line(style Style, format string, args ...any) {
 
 func (p *printer) gap() { fmt.Fprintln(p.out) }
 
+// linesOf returns the plain text that a part of the printer makes.
+func linesOf(part func(*printer)) []string {
+	var text strings.Builder
+	p := &printer{out: bufio.NewWriter(&text)}
+	part(p)
+	p.out.Flush()
+	if text.Len() == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimRight(text.String(), "\n"), "\n")
+}
+
 // Text prints the document.
 func Text(w io.Writer, d *plan.Document, colour bool) error {
 	p := &printer{out: bufio.NewWriter(w), colour: colour}
@@ -64,7 +76,8 @@ func Text(w io.Writer, d *plan.Document, colour bool) error {
 		p.line(Yellow, "Not checked: %s.", what)
 	}
 	p.checks(d.Checks)
-	p.summary(d)
+	p.approval(d.Approval)
+	p.line(Bold, "%s", summary(d))
 	return p.out.Flush()
 }
 
@@ -91,42 +104,77 @@ func Spec(w io.Writer, address schema.Address, spec schema.Spec) error {
 	return p.out.Flush()
 }
 
-func (p *printer) drift(r plan.ResourceChange) {
+// driftTitle returns what has drifted, which is untrusted, and how, which is not.
+func driftTitle(r plan.ResourceChange) (subject, predicate string) {
 	switch {
 	case r.Type == plan.TypeStray:
-		p.line(Bold, "  # %s is a stray, which Sandform never changes or deletes", r.Name)
+		return r.Name, "is a stray, which Sandform never changes or deletes"
 	case r.Action() == plan.Delete:
-		p.line(Bold, "  # %s has been removed outside Sandform", r.Address)
-	default:
-		p.line(Bold, "  # %s has drifted", r.Address)
+		return string(r.Address), "has been removed outside Sandform"
 	}
+	return string(r.Address), "has drifted"
+}
+
+func (p *printer) drift(r plan.ResourceChange) {
+	subject, predicate := driftTitle(r)
+	p.line(Bold, "  # %s %s", subject, predicate)
 	p.body("~", Yellow, r, false)
 }
 
+// fate says what a change does to its resource, or nothing if there is nothing to show.
+func fate(r plan.ResourceChange) string {
+	switch action := r.Action(); {
+	case r.Type == plan.TypeProject && action != plan.NoOp:
+		return "will have its guardrails changed"
+	case action == plan.Create:
+		return "will be created"
+	case action == plan.Update:
+		return "will be updated in place"
+	case action == plan.Replace:
+		return "will be replaced"
+	case action == plan.Delete:
+		return "will be destroyed"
+	case action == plan.Forget:
+		return "will be forgotten, and left as it is"
+	case r.Kept:
+		return "is kept for its data; -destroy-data deletes it"
+	case r.PreviousAddress != "":
+		return "will be moved"
+	}
+	return ""
+}
+
 func (p *printer) change(r plan.ResourceChange) {
+	heading := fate(r)
+	if heading == "" {
+		return
+	}
 	causes := make([]string, len(r.Causes))
 	for i, cause := range r.Causes {
 		causes[i] = string(cause)
 	}
-	heading := func(what string) { p.line(Bold, "  # %s will be %s (%s)", r.Address, what, strings.Join(causes, ", ")) }
-	switch r.Action() {
-	case plan.Create:
-		heading("created")
-		p.body("+", Green, r, false)
-	case plan.Update:
-		heading("updated in place")
+	if len(causes) > 0 && !r.Kept {
+		heading += " (" + strings.Join(causes, ", ") + ")"
+	}
+	weight := Bold
+	if r.Kept {
+		weight = Plain
+	}
+	p.line(weight, "  # %s %s", r.Address, heading)
+	if r.PreviousAddress != "" {
+		p.line(Plain, "  # (moved from %s)", r.PreviousAddress)
+	}
+	switch action := r.Action(); {
+	case r.Type == plan.TypeProject:
 		p.body("~", Yellow, r, false)
-	case plan.Replace:
-		heading("replaced")
+	case action == plan.Create:
+		p.body("+", Green, r, false)
+	case action == plan.Replace:
 		p.body("-/+", Yellow, r, true)
-	case plan.Delete:
-		heading("destroyed")
+	case action == plan.Delete:
 		p.body("-", Red, r, false)
-	case plan.NoOp:
-		if r.Kept {
-			p.line(Plain, "  # %s is kept for its data; -destroy-data deletes it", r.Address)
-			p.body("", Plain, r, false)
-		}
+	default:
+		p.body("~", Yellow, r, false)
 	}
 }
 
@@ -138,7 +186,11 @@ func (p *printer) body(sign string, style Style, r plan.ResourceChange, replacin
 	if len(r.Differences) == 0 {
 		return
 	}
-	p.line(style, "%3s %s %q {", sign, r.Type, cmp.Or(r.Name, r.Address.Key()))
+	if r.Type == plan.TypeProject {
+		p.line(style, "%3s %s {", sign, r.Type)
+	} else {
+		p.line(style, "%3s %s %q {", sign, r.Type, cmp.Or(r.Name, r.Address.Key()))
+	}
 	width := 0
 	for _, d := range r.Differences {
 		width = max(width, len(d.Path))
@@ -151,7 +203,7 @@ func (p *printer) body(sign string, style Style, r plan.ResourceChange, replacin
 
 func (p *printer) difference(d schema.Difference, width int, creating, forces bool) {
 	remark := func(access schema.Access, others ...string) string {
-		if access != schema.Same && !creating {
+		if access != schema.Same && access != "" && !creating {
 			others = append(others, string(access)+" access")
 		}
 		if len(others) == 0 {
@@ -203,16 +255,22 @@ func transition(before, after string) (sign string, style Style, value string) {
 	return "~", Yellow, before + " -> " + after
 }
 
+func baselineTitle(b plan.BaselineDrift) string {
+	if b.Missing {
+		return "has no baseline"
+	}
+	return "has left its baseline"
+}
+
 func (p *printer) baseline(b plan.BaselineDrift) {
 	defer p.gap()
+	p.line(Bold, "  # %s %s", b.Address, baselineTitle(b))
 	address := shellQuote(string(b.Address))
 	if b.Missing {
-		p.line(Bold, "  # %s has no baseline", b.Address)
 		p.line(Plain, "    Record one:      sandform baseline record %s", shellQuote(string(b.Address.Block())))
 		p.line(Plain, "    Or approve it:   sandform baseline accept %s", address)
 		return
 	}
-	p.line(Bold, "  # %s has left its baseline", b.Address)
 	const most = 50
 	shown, width := b.Departures[:min(len(b.Departures), most)], 0
 	for _, d := range shown {
