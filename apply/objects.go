@@ -135,7 +135,11 @@ func (a *applier) remove(ctx context.Context, c *plan.Change) (err error) {
 			if c.Object == nil { // an image, which is collected when no record uses it
 				return nil
 			}
-			return a.runtime(c).Remove(context.WithoutCancel(ctx), c.Object)
+			object := *c.Object
+			if c.Discards {
+				object.Retired = ""
+			}
+			return a.runtime(c).Remove(context.WithoutCancel(ctx), &object)
 		})
 	}
 	if err == nil && !c.Leftover {

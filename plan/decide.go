@@ -33,6 +33,9 @@ func (p *planner) decide(c *Change, tolerated []schema.FieldPath) {
 	c.Differences = p.diff(c)
 	if p.mustReplace(c) || replaces(c.Differences) {
 		c.Action, c.Desired = Replace, fresh
+		if c.Object.Retired != "" {
+			c.Notes = append(c.Notes, "its heap will be reset; the old one is kept as the snapshot "+c.Object.Retired)
+		}
 		c.Differences = p.diff(c)
 	} else if len(c.Differences) > 0 {
 		c.Action = Update
@@ -93,6 +96,11 @@ func (p *planner) decideRemoval(c *Change) {
 		c.Action, c.Causes = Delete, p.removalCause()
 		if c.Actual.Sandbox != nil {
 			c.Access = schema.Narrows
+		}
+		if c.Discards = p.Options.DestroyData; c.Object.Retired != "" && c.Discards {
+			c.Notes = append(c.Notes, "its heap is deleted")
+		} else if c.Object.Retired != "" {
+			c.Notes = append(c.Notes, "its heap is kept as the snapshot "+c.Object.Retired)
 		}
 	}
 }

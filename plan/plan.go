@@ -109,6 +109,8 @@ type Change struct {
 	Leftover bool
 	// Kept marks a volume that stays only because it holds data.
 	Kept bool
+	// Discards marks a deletion that is to keep no data.
+	Discards bool
 	// RemoveFirst marks a sandbox that must go before something that it uses is made anew.
 	RemoveFirst bool
 

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/sandform/sandform/audit"
 	"github.com/sandform/sandform/images"
@@ -53,6 +54,9 @@ type Mutator interface {
 	// SetAside stops a sandbox and frees its name, volumes and ports. Restore undoes that.
 	SetAside(ctx context.Context, object *Object) error
 	Restore(ctx context.Context, object *Object) error
+	// Move gives an object that HoldsData the request's address, and changes nothing else. Nothing is using it.
+	// Wherever it is killed, the data is whole at the old address, or else at the new.
+	Move(ctx context.Context, object *Object, request Request) (*Object, error)
 	// Remove stops and deletes an object. One that is already gone is no error.
 	Remove(ctx context.Context, object *Object) error
 	// Sweep deletes the runtime's own supporting objects that nothing uses.
@@ -86,11 +90,18 @@ type Object struct {
 	Starting   bool // it has just started, or its health is not known yet
 	Aside      bool // it has the name that SetAside gives
 	Unfinished bool // Create was cut short
-	// Supersedes is as in the Request that made it.
+	// Created is when a sandbox was made.
+	Created time.Time
+	// Retired is set for a sandbox whose memory is data. Remove keeps that at this path, or deletes it if the caller has cleared this.
+	Retired string
+	// Supersedes is as in the Request that made it. For a volume it is the one that Move copied.
 	Supersedes string
 	// Anchors are those of the checkout that made it, if it mounts host paths.
 	Anchors schema.Anchors
 }
+
+// HoldsData reports whether there is something in the object that no configuration could make again.
+func (o *Object) HoldsData() bool { return o.Spec.Volume != nil || o.Retired != "" }
 
 // The states that apply waits for, or through.
 const (

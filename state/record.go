@@ -73,6 +73,8 @@ type Event struct {
 	// Changes holds the first few, each as a verb and an address.
 	Changes []string `json:"changes,omitempty"`
 	Failed  bool     `json:"failed,omitempty"`
+	// Approvers lists those whose signatures let it happen, each with what they signed for.
+	Approvers []string `json:"approvers,omitempty"`
 }
 
 // How much history a record carries, since every plan reads it.
@@ -85,6 +87,8 @@ const (
 type Source interface {
 	// ReadRecord returns nil where there is none.
 	ReadRecord(ctx context.Context) ([]byte, error)
+	// ReadGate returns nil where there is none.
+	ReadGate(ctx context.Context) ([]byte, error)
 }
 
 // Sink stores a site's records. The caller holds the site's lock.
@@ -92,6 +96,8 @@ type Sink interface {
 	// WriteRecord adds a record, whole or not at all, and keeps the one before it.
 	WriteRecord(ctx context.Context, serial int, record []byte) error
 	DeleteRecords(ctx context.Context) error
+	// WriteGate keeps the approval rule where it outlives the records. nil removes it.
+	WriteGate(ctx context.Context, gate []byte) error
 }
 
 // Read returns the site's record, which is empty where there is none.

@@ -171,9 +171,12 @@ func TestWithoutRoot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	command := exec.Command(tests, "-test.v", "-test.run=TestProcess|TestConformance/process|TestOnATerminal/process")
+	// Distributions open /dev/fuse to all through udev, which a CI machine may lack. So these tests get such a node, in a namespace of their own.
+	const asNobody = `mount -t tmpfs nodes "$0" && mknod -m 666 "$0/fuse" c 10 229 && mount --bind "$0/fuse" /dev/fuse &&
+		exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
+	command := exec.Command("unshare", "--mount", "sh", "-c", asNobody, t.TempDir(),
+		tests, "-test.v", "-test.run=TestProcess|TestConformance/process|TestOnATerminal/process")
 	command.Dir, command.Env = home, []string{workshopVariable + "=" + workshop, "HOME=" + home, "PATH=" + goEnv("GOROOT") + "/bin:/usr/bin:/bin"}
-	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	output, err := command.CombinedOutput()
 	if err != nil || bytes.Contains(output, []byte("--- SKIP")) || !bytes.Contains(output, []byte("--- PASS: TestConformance/process/10")) {
 		t.Fatalf("%v\n%s", err, output)

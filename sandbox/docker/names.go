@@ -16,6 +16,8 @@ const (
 	labelOrigin  = schema.LabelPrefix + "origin"
 	labelRecord  = schema.LabelPrefix + "record"
 	labelHolder  = schema.LabelPrefix + "holder"
+	labelGate    = schema.LabelPrefix + "gate"
+	labelCopyOf  = schema.LabelPrefix + "copy-of"
 )
 
 // role is what one of the runtime's own supporting objects is for. Each is named
@@ -33,6 +35,7 @@ const (
 	roleSecrets role = "secrets" // volume: a sandbox's secrets
 
 	roleSeed    role = "seed"    // container: never runs; volumes are filled through it
+	roleGate    role = "gate"    // container: the approval rule, in its labels
 	roleHelper  role = "helper"  // volume: the helper
 	rolePublish role = "publish" // network: the gateways'
 	roleRecord  role = "record"  // volume: a record, in its labels

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
@@ -116,6 +117,7 @@ func (e *Engine) addContainers(ctx context.Context, inventory *sandbox.Inventory
 		switch r := e.roleOf(c.Name[1:], c.Config.Labels); {
 		case r.isCompanion():
 			companions[c.Name[1:]] = c
+		case r == roleGate:
 		case r == roleSeed:
 			if c.State.Status != container.StateCreated { // a seed of ours never runs
 				inventory.Strays = append(inventory.Strays, sandbox.Stray{Type: "container", Name: c.Name[1:], Reason: sandbox.PosesAsOurs})
@@ -131,6 +133,7 @@ func (e *Engine) addContainers(ctx context.Context, inventory *sandbox.Inventory
 		if err != nil {
 			return errors.Join(err, reading.Wait())
 		}
+		object.Created, _ = time.Parse(time.RFC3339Nano, c.Created) // the engine's own format
 		reading.Go(func() error {
 			return e.addCompanions(ctx, object, func(r role) *container.InspectResponse { return companions[e.supportName(object.Address, r, "")] })
 		})
@@ -166,7 +169,10 @@ func volumeObject(v *volume.Volume) *sandbox.Object {
 	for option, value := range v.Options {
 		spec.Unmanaged["Options."+option] = value
 	}
-	return &sandbox.Object{Address: schema.Address(v.Labels[labelAddress]), ID: v.Name, Name: v.Name, Spec: schema.Spec{Volume: spec}, State: "present"}
+	original, _, _ := strings.Cut(v.Labels[labelCopyOf], " ")
+	return &sandbox.Object{
+		Address: schema.Address(v.Labels[labelAddress]), ID: v.Name, Name: v.Name, Spec: schema.Spec{Volume: spec}, State: "present", Supersedes: original,
+	}
 }
 
 // noHostAddress keeps the host off a bridge. An internal network alone still reaches it.
@@ -214,7 +220,10 @@ func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) (fields []strin
 	// A container cannot gain its first network, or lose the one that it was created with.
 	first, _ := e.firstNetworks.Load(object.ID)
 	isFirst := func(join string) bool { return schema.Address(join).ObjectName(e.project) == first }
-	if join := want.Sandbox.Network.Join; slices.ContainsFunc(join, isFirst) || first == "" && len(join) == 0 {
+	join := want.Sandbox.Network.Join
+	// Nor can it gain one once it has a gateway, as the engine will not share the default route.
+	gains := slices.ContainsFunc(join, func(network string) bool { return !slices.Contains(object.Spec.Sandbox.Network.Join, network) })
+	if (slices.ContainsFunc(join, isFirst) || first == "" && len(join) == 0) && (!gains || e.originOfObject(object).WayOut.Volume == "") {
 		return fields
 	}
 	return append(fields, "network.join")

@@ -22,6 +22,7 @@ import (
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/sandbox/process/fork"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state/local"
 )
 
 func (s *site) Create(ctx context.Context, request sandbox.Request) (*sandbox.Object, error) {
@@ -33,12 +34,12 @@ func (s *site) Create(ctx context.Context, request sandbox.Request) (*sandbox.Ob
 	if request.Spec.Volume != nil {
 		dir := s.volumeDir(request.Address)
 		object.ID = object.Name
-		return object, cmp.Or(os.MkdirAll(dir, 0o700), os.MkdirAll(filepath.Join(dir, "data"), 0o755), writeJSON(filepath.Join(dir, "volume.json"), asked))
+		return object, cmp.Or(os.MkdirAll(dir, 0o700), os.MkdirAll(filepath.Join(dir, "data"), 0o755), local.WriteJSON(filepath.Join(dir, "volume.json"), asked))
 	}
 
 	object.ID, object.Running, object.Starting = nonce(), true, true
 	f := s.folder(object.ID)
-	err := writeJSON(f.path("sandbox.json"), asked)
+	err := local.WriteJSON(f.path("sandbox.json"), asked)
 	if err == nil {
 		err = s.supervise(ctx, f, request)
 	}
@@ -167,7 +168,7 @@ func (f folder) edit(change func(*schema.Sandbox)) (stored, error) {
 		return asked, err
 	}
 	change(asked.Spec.Sandbox)
-	return asked, writeJSON(f.path("sandbox.json"), asked)
+	return asked, local.WriteJSON(f.path("sandbox.json"), asked)
 }
 
 func (s *site) Update(ctx context.Context, object *sandbox.Object, request sandbox.Request) error {
@@ -228,10 +229,33 @@ func (s *site) Remove(_ context.Context, object *sandbox.Object) error {
 	using := volumeLock(dir)
 	defer using.Close()
 	if free, err := using.TryLock(); err == nil && !free {
-		return errors.New("a run is using the volume; end it first")
+		return errVolumeInUse
 	}
 	doomed := filepath.Join(s.dir, "removed-"+nonce()) // so that a kill cannot leave half a volume
-	return cmp.Or(unlessMissing(os.Rename(dir, doomed)), removeTree(doomed))
+	return cmp.Or(local.UnlessMissing(os.Rename(dir, doomed)), removeTree(doomed))
+}
+
+var errVolumeInUse = errors.New("a run is using the volume; end it first")
+
+// Move renames the data alone. Until then the new folder is no volume, and afterwards the old one is none.
+func (s *site) Move(_ context.Context, object *sandbox.Object, request sandbox.Request) (*sandbox.Object, error) {
+	from, to := s.volumeDir(object.Address), s.volumeDir(request.Address)
+	using := volumeLock(from)
+	defer using.Close()
+	if free, err := using.TryLock(); err == nil && !free {
+		return nil, errVolumeInUse
+	}
+	err := local.WriteJSON(filepath.Join(to, "volume.json"), stored{Version: storedVersion, Address: request.Address, Spec: request.Spec, Created: time.Now()})
+	if err == nil && from != to {
+		err = os.Rename(filepath.Join(from, "data"), filepath.Join(to, "data"))
+	}
+	if err == nil && from != to {
+		err = os.RemoveAll(from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return volumeObject(to)
 }
 
 // volumeLock is shared by the runs that have a volume mounted.
@@ -243,7 +267,7 @@ func (f folder) remove() error {
 	}
 	now, _ := f.status()
 	now.Limiter.remove(f.cgroup())
-	return cmp.Or(unlessMissing(os.Remove(f.path("sandbox.json"))), removeTree(string(f)))
+	return cmp.Or(local.UnlessMissing(os.Remove(f.path("sandbox.json"))), removeTree(string(f)))
 }
 
 // removeTree also removes the folders that a sandbox has made unwritable.
@@ -266,15 +290,15 @@ func removeTree(dir string) error {
 }
 
 func (s *site) Sweep(context.Context) error {
-	sandboxes, err := s.list("sandboxes", "")
+	sandboxes, err := s.List("sandboxes", "")
 	for _, dir := range sandboxes {
 		if _, missing := os.Stat(folder(dir).path("sandbox.json")); errors.Is(missing, fs.ErrNotExist) {
 			err = errors.Join(err, folder(dir).remove())
 		}
 	}
 	s.Tidy()
-	removed, _ := s.list("", "removed-")
-	unwritten, _ := s.list("", ".tmp-")
+	removed, _ := s.List("", "removed-")
+	unwritten, _ := s.List("", ".tmp-")
 	for _, path := range slices.Concat(removed, unwritten) {
 		err = errors.Join(err, removeTree(path))
 	}

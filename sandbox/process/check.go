@@ -14,6 +14,7 @@ import (
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state/local"
 )
 
 func withheldBy(proc fs.FS, root bool) error {
@@ -127,7 +128,7 @@ func (s *site) Diagnose(ctx context.Context) []sandbox.Diagnosis {
 		}
 		found = append(found, sandbox.Diagnosis{Subject: "Landlock", Finding: finding, OK: true})
 	}
-	if records, _ := s.list("", recordPrefix); s.project != "" && len(records) > 0 {
+	if records, _ := s.List("", local.RecordPrefix); s.project != "" && len(records) > 0 {
 		found = append(found, sandbox.Diagnosis{Subject: "record", Finding: "in " + filepath.Clean(records[len(records)-1]), OK: true})
 	}
 	return found

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state/local"
 )
 
 // The cgroup controllers in use.
@@ -179,7 +180,7 @@ func (l limiter) write(name string, limits schema.Limits) error {
 		if err := set(memory, file, int64(value), ""); limits.Swap > 0 || !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
-		return unlessMissing(set(memory, "memory.swappiness", 0, ""))
+		return local.UnlessMissing(set(memory, "memory.swappiness", 0, ""))
 	}
 	quota := int64(math.Round(limits.CPUs * cpuPeriod))
 	err := set(pids, "pids.max", limits.Pids, "")

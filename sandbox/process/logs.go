@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/state/local"
 )
 
 // A log's lines are TIME STREAM TEXT. STREAM is o or e, in upper case where the line goes on in the next.
@@ -183,7 +184,7 @@ func (r *logReader) follow(ctx context.Context, f folder, file *os.File) error {
 		if latest != nil && !os.SameFile(open, latest) {
 			file.Close()
 			if file, err = os.Open(f.path("log")); err != nil {
-				return unlessMissing(err)
+				return local.UnlessMissing(err)
 			}
 			continue
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state/local"
 )
 
 // storedVersion is the format of sandbox.json and volume.json.
@@ -61,7 +62,7 @@ func (s *site) volumeDir(address schema.Address) string {
 }
 
 func load(path string) (asked stored, err error) {
-	err = readJSON(path, &asked)
+	err = local.ReadJSON(path, &asked)
 	if asked.Version > storedVersion {
 		return asked, fmt.Errorf("%s was written by a newer Sandform; upgrade this one", path)
 	}
@@ -87,7 +88,7 @@ func (f folder) supervised() bool {
 
 func (f folder) status() (now status, started bool) {
 	alive := f.supervised() // first, so that a supervisor that ends in between has written why
-	started = !errors.Is(readJSON(f.path("status.json"), &now), fs.ErrNotExist)
+	started = !errors.Is(local.ReadJSON(f.path("status.json"), &now), fs.ErrNotExist)
 	switch {
 	case !started:
 		now.State = "never started"
@@ -106,7 +107,7 @@ func (f folder) object(project string) (*sandbox.Object, error) {
 	spec := asked.Spec.Sandbox
 	object := &sandbox.Object{
 		Address: asked.Address, ID: filepath.Base(string(f)), Name: spec.Name, Spec: asked.Spec, State: now.State, Restarts: now.Restarts,
-		Anchors: asked.Anchors, Supersedes: asked.Supersedes, Unfinished: !started, Aside: spec.Name == asked.Address.ObjectName(project)+asideSuffix,
+		Created: asked.Created, Anchors: asked.Anchors, Supersedes: asked.Supersedes, Unfinished: !started, Aside: spec.Name == asked.Address.ObjectName(project)+asideSuffix,
 		Running: slices.Contains([]string{sandbox.StateRunning, sandbox.StateHealthy, sandbox.StateUnhealthy, sandbox.StateRestarting}, now.State),
 	}
 	spec.Status = now.State
@@ -131,12 +132,12 @@ func volumeObject(dir string) (*sandbox.Object, error) {
 }
 
 func (s *site) Observe(context.Context) (*sandbox.Inventory, error) {
-	sandboxes, err := s.list("sandboxes", "")
-	volumes, volumesErr := s.list("volumes", "")
+	sandboxes, err := s.List("sandboxes", "")
+	volumes, volumesErr := s.List("volumes", "")
 	err = errors.Join(err, volumesErr)
 	inventory := &sandbox.Inventory{Holds: Holds(s.project)}
 	add := func(object *sandbox.Object, failure error) {
-		if err = errors.Join(err, unlessMissing(failure)); failure == nil {
+		if err = errors.Join(err, local.UnlessMissing(failure)); failure == nil {
 			inventory.Objects = append(inventory.Objects, object)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/sandform/sandform/sandbox/helper/wire"
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state/local"
 )
 
 const (
@@ -150,7 +151,7 @@ func (v *supervisor) setRules(current *life) error {
 func (s *site) NetworkLog(_ context.Context, id string) ([]egress.Entry, error) {
 	text, err := os.ReadFile(s.folder(id).path(networkLog))
 	if err != nil {
-		return nil, unlessMissing(err)
+		return nil, local.UnlessMissing(err)
 	}
 	return egress.ParseLog(text)
 }

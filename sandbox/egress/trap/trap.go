@@ -95,21 +95,20 @@ func (t *Trap) Close() {
 	}
 }
 
-// route gives the sandbox its source address, and makes every other address local, but for those of a network that it has joined.
-// For IPv6 it takes two halves, which beat any default route. For IPv4 it is the default route: Docker connects no network within another.
+// route gives the sandbox its source address, and makes every other address local. It takes
+// two halves, which beat a default route, and lose to that of a network that the sandbox has joined.
 func route(routes *netlink, source netip.Addr) error {
 	const loopbackIndex, replace = 1, unix.NLM_F_CREATE | unix.NLM_F_REPLACE | unix.NLM_F_ACK
 	family, address := byte(unix.AF_INET), source.AsSlice()
-	bits, starts := byte(0), []byte{0}
 	if source.Is6() {
-		family, bits, starts = unix.AF_INET6, 1, []byte{0, 0x80}
+		family = unix.AF_INET6
 	}
 	messages := []message{{unix.RTM_NEWADDR, replace, slices.Concat(
 		[]byte{family, byte(source.BitLen()), unix.IFA_F_NODAD, unix.RT_SCOPE_UNIVERSE}, native(loopbackIndex), attribute(unix.IFA_LOCAL, address),
 	)}}
-	for _, first := range starts {
+	for _, first := range []byte{0, 0x80} {
 		messages = append(messages, message{unix.RTM_NEWROUTE, replace, slices.Concat(
-			[]byte{family, bits, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_STATIC, unix.RT_SCOPE_HOST, unix.RTN_LOCAL}, native(0),
+			[]byte{family, 1, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_STATIC, unix.RT_SCOPE_HOST, unix.RTN_LOCAL}, native(0),
 			attribute(unix.RTA_DST, []byte{first}, make([]byte, len(address)-1)), attribute(unix.RTA_OIF, native(loopbackIndex)), attribute(unix.RTA_PREFSRC, address),
 			nested(unix.RTA_METRICS, text(unix.RTAX_CC_ALGO, unpaced)),
 		)})

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -62,6 +63,12 @@ func fail(err error) int {
 func run(args []string) (int, error) {
 	if request, ok := wire.ParseInit(args); ok {
 		return runInit(request)
+	}
+	if len(args) == 2 && args[1] == wire.Idle {
+		ended := make(chan os.Signal, 1)
+		signal.Notify(ended, syscall.SIGTERM, syscall.SIGINT)
+		<-ended
+		return 0, nil
 	}
 	if len(args) > 1 && args[1] != "gateway" {
 		if err := awaitReady(); err != nil {

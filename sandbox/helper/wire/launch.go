@@ -32,6 +32,9 @@ type Init struct {
 // Ready is the verb that only waits for the first process, as every other does before its work.
 const Ready = "ready"
 
+// Idle is the verb that does nothing until it is stopped.
+const Idle = "idle"
+
 // Waits reports whether nothing may run until the first process has met a companion.
 func (i Init) Waits() bool { return i.Veiled || i.WayOut }
 
