@@ -20,7 +20,7 @@ const formatVersion = 1
 
 // Path returns the file that holds the baseline of an address's block, for a configuration in dir.
 func Path(dir string, address schema.Address) string {
-	return filepath.Join(dir, "baselines", string(address.Block())+".json")
+	return filepath.Join(dir, "baselines", address.FileName()+".json")
 }
 
 // Load reads the baseline of an address's block. It returns nil if there is none.

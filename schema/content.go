@@ -11,8 +11,7 @@ import (
 )
 
 // unsupported names what the language reserves but this version cannot carry out.
-var unsupported = strings.Fields(`
-	module moved removed site`)
+var unsupported = []string{"module", "site"}
 
 // content takes a body apart once, however many instances share it.
 func (e *evaluator) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyContent {

@@ -67,6 +67,9 @@ func (i *Image) Sources() (sources []HostPath) {
 
 // IsImageAddress tells an image block's address from an image reference.
 func IsImageAddress(image string) bool {
+	if name, _, inner, found := Address(image).cutModule(); found {
+		return madeOf(name, "_-") && IsImageAddress(string(inner))
+	}
 	block, _, _ := strings.Cut(image, "[")
 	return strings.HasPrefix(block, "image.") && !strings.ContainsAny(block, "/:@")
 }

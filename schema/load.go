@@ -64,7 +64,7 @@ func fileSchema(machine bool) *hcl.BodySchema {
 	schema := &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "project"}, {Type: "locals"}}}
 	labelled := []string{"include", kindProfile, "policy", "policy_pack", "waiver"}
 	if !machine {
-		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: "approval"})
+		schema.Blocks = append(schema.Blocks, []hcl.BlockHeaderSchema{{Type: "approval"}, {Type: "moved"}, {Type: "removed"}}...)
 		labelled = append(labelled, "variable", "output", "image", "volume", "network", "sandbox")
 	}
 	for _, name := range labelled {
@@ -121,7 +121,7 @@ func (l *loader) read(paths []string) (blocks hcl.Blocks, parsed bool) {
 				return true
 			}
 		}
-		repeats := slices.Contains([]string{"locals", "waiver", kindProfile}, block.Type) || l.machine && block.Type == "project"
+		repeats := slices.Contains([]string{"locals", "waiver", "moved", "removed", kindProfile}, block.Type) || l.machine && block.Type == "project"
 		if other := first[key]; other != nil && !repeats {
 			l.Add(declaredTwice(key, block.DefRange, other.DefRange))
 			return true
@@ -178,6 +178,8 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	}
 	l.placeTheRest()
 	l.checkPorts()
+	l.decodeMoves(blocks)
+	l.settleMoves()
 	if l.options.Run != nil {
 		l.requireOneShot()
 	}
