@@ -56,42 +56,118 @@ func Diff(before, after Spec) []Difference {
 	case !b.IsValid() && !a.IsValid():
 		return nil
 	case !b.IsValid():
-		b = reflect.Zero(a.Type())
+		return diffCreation(after)
 	case !a.IsValid():
-		a = reflect.Zero(b.Type())
+		return undone(diffCreation(before))
 	}
 	return diffStruct(nil, "", b, a, false)
 }
 
+// diffCreation narrows nothing. A new sandbox widens access by its runtime, and by what it has beyond a bare one.
+func diffCreation(spec Spec) []Difference {
+	after := spec.contents()
+	nothing := reflect.Zero(after.Type())
+	c := comparison{before: nothing, after: after}
+	if s := spec.Sandbox; s != nil {
+		bare := &Sandbox{}
+		if bare.setDefaults(); !s.User.IsRoot() {
+			bare.User = s.User
+		}
+		c.before = reflect.ValueOf(bare).Elem()
+	}
+	differences := c.block(nil, "", nothing, c.before, after, false)
+	relabel(differences, Narrows, Same)
+	return differences
+}
+
+// undone turns a creation into the deletion.
+func undone(differences []Difference) []Difference {
+	for i := range differences {
+		d := &differences[i]
+		d.Before, d.After = d.After, d.Before
+		for j, item := range d.Items {
+			d.Items[j].Before, d.Items[j].After = item.After, item.Before
+		}
+	}
+	relabel(differences, Widens, Narrows)
+	return differences
+}
+
+func relabel(differences []Difference, from, to Access) {
+	for i := range differences {
+		d := &differences[i]
+		if d.Access == from {
+			d.Access = to
+		}
+		for j := range d.Items {
+			if d.Items[j].Access == from {
+				d.Items[j].Access = to
+			}
+		}
+	}
+}
+
 func diffStruct(found []Difference, prefix string, before, after reflect.Value, inPlace bool) []Difference {
+	return comparison{before, after}.block(found, prefix, before, before, after, inPlace)
+}
+
+// comparison holds the two wholes whose access is compared, since one field's meaning may depend on another.
+type comparison struct{ before, after reflect.Value }
+
+// block compares one struct. Differences lead from shown, and their access is judged from before.
+func (c comparison) block(found []Difference, prefix string, shown, before, after reflect.Value, inPlace bool) []Difference {
 	fields := fieldsOf(before.Type())
 	for i := range fields {
 		f := &fields[i]
-		b, a := before.Field(f.index), after.Field(f.index)
-		if equal(b, a) {
+		s, b, a := shown.Field(f.index), before.Field(f.index), after.Field(f.index)
+		if equal(s, a) {
 			continue
 		}
 		difference := Difference{Path: prefix + f.name, Replaces: !inPlace && !f.inPlace, Access: Same}
 		switch kind := f.typ.Kind(); {
 		case kind == reflect.Struct || kind == reflect.Pointer:
 			first := len(found)
-			found = diffStruct(found, difference.Path+".", orZero(b), orZero(a), !difference.Replaces)
+			found = c.block(found, difference.Path+".", orZero(s), orZero(b), orZero(a), !difference.Replaces)
 			if kind == reflect.Pointer && b.IsNil() != a.IsNil() {
 				setAccess(found[first:], f.bearing.of(b.IsNil()))
 			}
 			continue
 		case kind == reflect.Map || f.set:
-			difference.Items = diffItems(f, b, a)
+			difference.Items = c.items(f, b, a)
 			for _, item := range difference.Items {
 				difference.Access = difference.Access.And(item.Access)
 			}
 		default:
-			difference.Before, difference.After = f.spell(b), f.spell(a)
-			difference.Access = f.bearing.of(f.amount(a) > f.amount(b))
+			difference.Before, difference.After, difference.Access = f.spell(s), f.spell(a), c.scalar(f, b, a)
 		}
 		found = append(found, difference)
 	}
 	return found
+}
+
+func (c comparison) scalar(f *field, before, after reflect.Value) Access {
+	switch was, is := f.amount(before), f.amount(after); {
+	case equal(before, after), f.strict != nil && was == is:
+		return Same
+	case f.meaning != nil:
+		return c.judge(f)("")
+	default:
+		return f.bearing.of(is > was)
+	}
+}
+
+// judge asks a field's meaning both ways round, so that what narrows always widens when it is undone.
+func (c comparison) judge(f *field) func(entry string) Access {
+	gains, loses := f.meaning(c.after, c.before), f.meaning(c.before, c.after)
+	return func(entry string) Access {
+		switch {
+		case gains(entry):
+			return Widens
+		case loses(entry):
+			return Narrows
+		}
+		return Same
+	}
 }
 
 // setAccess gives every field of a block that comes or goes the block's own effect.
@@ -111,7 +187,7 @@ func orZero(v reflect.Value) reflect.Value {
 	return reflect.Indirect(v)
 }
 
-func diffItems(f *field, before, after reflect.Value) []Item {
+func (c comparison) items(f *field, before, after reflect.Value) []Item {
 	b, a := entries(before), entries(after)
 	keys := make([]string, 0, len(b)+len(a))
 	for key, value := range b {
@@ -126,13 +202,18 @@ func diffItems(f *field, before, after reflect.Value) []Item {
 	}
 	slices.Sort(keys)
 
+	access := func(key string) Access { return f.bearing.of(a[key].IsValid()) }
+	if f.meaning != nil {
+		access = c.judge(f)
+	}
 	items := make([]Item, len(keys))
 	for i, key := range keys {
-		item := Item{Before: literal(b[key]), After: literal(a[key]), Access: f.bearing.of(a[key].IsValid())}
+		item := Item{Before: literal(b[key]), After: literal(a[key]), Access: Same}
 		if !f.set {
 			item.Key = key
-		} else if item.Before == item.After {
-			item.Access = Same
+		}
+		if !f.set || item.Before != item.After {
+			item.Access = access(key)
 		}
 		items[i] = item
 	}
@@ -166,6 +247,10 @@ func (b bearing) of(more bool) Access {
 func (f *field) amount(v reflect.Value) float64 {
 	var amount float64
 	switch {
+	case f.strict != nil:
+		if slices.Contains(f.strict, v.String()) {
+			amount = 1
+		}
 	case v.CanInt():
 		amount = float64(v.Int())
 	case v.CanFloat():

@@ -10,6 +10,8 @@
 //	guard      more of it narrows access, less widens it
 //	bound      like grant, but zero means no bound at all
 //	neutral    it has no bearing on access (otherwise any change widens)
+//	by=NAME    its values cover one another, as that entry of meaningNamed says
+//	strict=A|B these values narrow access, alike, and the others widen it
 //	computed   Sandform fills it in; a configuration cannot set it
 //	required   a configuration must set it
 //	set        a list whose order and repeats mean nothing

@@ -14,6 +14,8 @@ type field struct {
 	typ       reflect.Type
 	ref       Kind
 	bearing   bearing
+	meaning   meaning  // nil where the bearing says it all
+	strict    []string // the values that guard
 
 	inPlace, recorded, computed, required, set, label, sensitive, long bool
 }
@@ -79,6 +81,10 @@ func (f *field) declare(option string) {
 		f.bearing = guard
 	case "bound":
 		f.bearing = bound
+	case "by":
+		f.meaning = meaningNamed(value)
+	case "strict":
+		f.bearing, f.strict = guard, strings.Split(value, "|")
 	case "computed":
 		f.computed = true
 	case "required":

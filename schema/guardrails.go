@@ -1,6 +1,12 @@
 package schema
 
-import "reflect"
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
 
 // ProjectAddress stands for the guardrails in a plan.
 const ProjectAddress Address = "project"
@@ -10,28 +16,68 @@ type Guardrails struct {
 	Locked    bool      `json:"locked,omitempty" sf:"guard"`
 	Policies  []string  `json:"policy,omitempty" sf:"set,guard"`
 	Packs     []string  `json:"policy_pack,omitempty" sf:"set,guard"`
-	Waivers   []string  `json:"waiver,omitempty" sf:"set,grant"`
-	Baselines []string  `json:"baseline,omitempty" sf:"set,grant"`
+	Waivers   []string  `json:"waiver,omitempty" sf:"set,grant,by=waivers"`
+	Baselines []string  `json:"baseline,omitempty" sf:"set,grant,by=baselines"`
 	Approval  *Approval `json:"approval,omitempty" sf:"guard"`
 }
 
 // Guardrails returns the configuration's own. baselines are the entries of its baselines, a line each.
+// Approvals sign the result, so it holds no line number, no wording and nothing of the checkout's folder.
 func (c *Config) Guardrails(baselines []string) *Guardrails {
-	g := &Guardrails{Locked: c.Project.Locked, Packs: c.Packs, Baselines: SortSet(baselines), Approval: c.Approval}
+	g := &Guardrails{Locked: c.locksItself(), Packs: c.Packs, Baselines: SortSet(baselines), Approval: c.Approval}
 	for _, p := range c.Policies {
 		if !p.Machine {
-			g.Policies = append(g.Policies, p.Name)
+			g.Policies = append(g.Policies, fmt.Sprintf("%s (%s, for %s, condition %s)", p.Name, p.Level, p.AppliesTo, p.digest()))
 		}
 	}
 	for _, w := range c.Waivers {
 		for _, on := range w.On {
 			if !w.Machine {
-				g.Waivers = append(g.Waivers, w.Policy+" on "+on)
+				g.Waivers = append(g.Waivers, w.Policy+" on "+on+lasting+cmp.Or(string(w.Expires), removed))
 			}
 		}
 	}
 	g.Policies, g.Waivers = SortSet(g.Policies), SortSet(g.Waivers)
 	return g
+}
+
+// locksItself is true of a lock in the configuration's own files or their includes, and not of a machine's.
+func (c *Config) locksItself() bool {
+	if c.Project.Locked || c.LockedAt == nil {
+		return c.Project.Locked
+	}
+	file := c.Sources[c.LockedAt.Filename]
+	return file != nil && c.evaluator.contents[file.Body] != nil
+}
+
+// A waiver's entry ends with lasting and its last day, or else removed, which sorts after every date.
+const lasting, removed = " until ", "removed"
+
+func waiverCovers(outer, inner string) bool {
+	parts := func(entry string) (policy string, on Address, until string) {
+		if at := strings.LastIndex(entry, lasting); at >= 0 {
+			entry, until = entry[:at], entry[at:]
+		}
+		policy, address, _ := strings.Cut(entry, " on ")
+		return policy, Address(address), until
+	}
+	policy, on, until := parts(outer)
+	innerPolicy, innerOn, innerUntil := parts(inner)
+	return policy == innerPolicy && on.Covers(innerOn) && until >= innerUntil
+}
+
+// baselineExcess also knows that an instance which no longer lacks one of its block's entries has gained it.
+func baselineExcess(x, _ *Guardrails) excess {
+	approved := make(map[string]bool, len(x.Baselines))
+	for _, entry := range x.Baselines {
+		approved[entry] = true
+	}
+	return func(entry string) bool {
+		at := strings.LastIndex(entry, "] lacks: ")
+		return approved[entry] || at >= 0 && slices.ContainsFunc(x.Baselines, func(shared string) bool {
+			return strings.HasSuffix(shared, entry[at+len("] lacks"):])
+		})
+	}
 }
 
 // DiffGuardrails is Diff for guardrails. Either may be nil.

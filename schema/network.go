@@ -14,11 +14,11 @@ import (
 
 // Connectivity is a sandbox's network block.
 type Connectivity struct {
-	Allow   []Allowed         `json:"allow,omitempty" sf:"set,inplace,grant" doc:"HOST:PORT[/udp] to reach, where HOST may be *.DOMAIN, an address or a range, and PORT a range or *. \"*\" is the public internet."`
-	Deny    []Destination     `json:"deny,omitempty" sf:"set,inplace,guard" doc:"The same, and it wins. With no port or protocol it is for all."`
-	Hosts   map[string]string `json:"hosts,omitempty" sf:"inplace" doc:"Pins names to addresses, which may be private."`
+	Allow   []Allowed         `json:"allow,omitempty" sf:"set,inplace,grant,by=allow" doc:"HOST:PORT[/udp] to reach, where HOST may be *.DOMAIN, an address or a range, and PORT a range or *. \"*\" is the public internet."`
+	Deny    []Destination     `json:"deny,omitempty" sf:"set,inplace,guard,by=deny" doc:"The same, and it wins. With no port or protocol it is for all."`
+	Hosts   map[string]string `json:"hosts,omitempty" sf:"inplace,by=pins" doc:"Pins names to addresses, which may be private."`
 	Join    []string          `json:"join,omitempty" sf:"ref=network,set,inplace,grant" doc:"Networks whose members it reaches by block name."`
-	Publish []Port            `json:"publish,omitempty" sf:"set,grant" doc:"[ADDRESS:]HOST_PORT:PORT[/udp], inbound only. The default address is 127.0.0.1."`
+	Publish []Port            `json:"publish,omitempty" sf:"set,grant,by=ports" doc:"[ADDRESS:]HOST_PORT:PORT[/udp], inbound only. The default address is 127.0.0.1."`
 }
 
 // Allowed is a rule that grants, in netrule's spelling.

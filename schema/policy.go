@@ -46,6 +46,8 @@ type Policy struct {
 	At      hcl.Range
 
 	condition, message closure
+	// digest changes with what the condition says and reads.
+	digest func() string
 }
 
 // closure is an expression with all that it names but self.
@@ -106,6 +108,7 @@ func (l *loader) decodePolicy(block *hcl.Block) {
 		into.expr = attribute.Expr
 		into.ctx, _, _ = s.contextFor(attribute.Expr)
 	}
+	p.digest = func() string { return digestOf(p.condition, s, l.config.Sources) }
 	l.config.Policies = append(l.config.Policies, p)
 }
 

@@ -21,22 +21,22 @@ type Sandbox struct {
 	ImageID      string            `json:"image_id,omitempty" sf:"computed,neutral" doc:"The image's ID in the runtime."`
 	Entrypoint   []string          `json:"entrypoint,omitempty" sf:"neutral" doc:"Replaces the image's entrypoint, and drops its command."`
 	Command      []string          `json:"command,omitempty" sf:"neutral" doc:"Replaces the image's command. With none at all, the sandbox idles."`
-	User         User              `json:"user,omitempty" doc:"USER or USER:GROUP, by name or number."`
+	User         User              `json:"user,omitempty" sf:"by=user" doc:"USER or USER:GROUP, by name or number."`
 	Workdir      InnerPath         `json:"workdir,omitempty" sf:"neutral" doc:"The working directory. Default: the image's."`
 	Env          map[string]string `json:"env,omitempty" sf:"neutral" doc:"Added to the image's environment. A sensitive value is delivered as a secret."`
-	PassEnv      []string          `json:"pass_env,omitempty" sf:"set,grant" doc:"Names or patterns to take from the environment of apply. Recorded by name only."`
+	PassEnv      []string          `json:"pass_env,omitempty" sf:"set,grant,by=variables" doc:"Names or patterns to take from the environment of apply. Recorded by name only."`
 	Labels       map[string]string `json:"labels,omitempty" sf:"neutral" doc:"Added to the image's labels."`
 	Restart      Restart           `json:"restart,omitempty" sf:"inplace,neutral" doc:"no (default), on-failure, always or unless-stopped."`
 	StopSignal   string            `json:"stop_signal,omitempty" sf:"computed,neutral" doc:"The image's stop signal."`
 	StopTimeout  Duration          `json:"stop_timeout,omitempty" sf:"neutral" doc:"How long a stop waits before it kills, in whole seconds. Default: 10s."`
 	OCIRuntime   string            `json:"oci_runtime,omitempty" doc:"One of the engine's OCI runtimes, such as runsc. Default: the engine's."`
-	OnDemand     bool              `json:"on_demand,omitempty" sf:"neutral" doc:"Plan checks it, and only run starts it."`
+	OnDemand     bool              `json:"on_demand,omitempty" sf:"guard" doc:"Plan checks it, and only run starts it."`
 	MaxAge       Duration          `json:"max_age,omitempty" sf:"recorded,bound" doc:"Plans its replacement once it is this old. Default: never."`
 
 	Secrets     []Secret     `json:"secret,omitempty" sf:"set,grant" doc:"A value that stays out of records, plans and docker inspect."`
-	Credentials []Credential `json:"credential,omitempty" sf:"set,grant" doc:"A value that its gateway puts into requests, and that it never sees."`
+	Credentials []Credential `json:"credential,omitempty" sf:"set,grant,by=credentials" doc:"A value that its gateway puts into requests, and that it never sees."`
 	Filesystem  Filesystem   `json:"filesystem,omitzero" doc:"Host paths, seen at the same absolute path."`
-	Mounts      []Mount      `json:"mount,omitempty" sf:"set,grant" doc:"A volume, a host path or a tmpfs at a path of your choice."`
+	Mounts      []Mount      `json:"mount,omitempty" sf:"set,grant,by=mounts" doc:"A volume, a host path or a tmpfs at a path of your choice."`
 	Network     Connectivity `json:"network,omitzero" doc:"Without it there is only loopback."`
 	Limits      Limits       `json:"limits,omitzero" doc:"Resource bounds."`
 	Privileges  Privileges   `json:"privileges,omitzero" doc:"Power over the kernel."`
@@ -74,14 +74,14 @@ func (s Secret) String() string {
 
 // Filesystem grants host paths.
 type Filesystem struct {
-	Read         []HostPath `json:"read,omitempty" sf:"set,grant" doc:"Files and folders to read."`
-	Write        []HostPath `json:"write,omitempty" sf:"set,grant" doc:"Files and folders to read and write."`
-	List         []HostPath `json:"list,omitempty" sf:"set,grant" doc:"Folders whose names and metadata show, at any depth, but not what is in their files."`
-	Hide         []Pattern  `json:"hide,omitempty" sf:"set,guard" doc:"Patterns to mask in every host path. One with no slash matches names at any depth."`
+	Read         []HostPath `json:"read,omitempty" sf:"set,grant,by=read" doc:"Files and folders to read."`
+	Write        []HostPath `json:"write,omitempty" sf:"set,grant,by=write" doc:"Files and folders to read and write."`
+	List         []HostPath `json:"list,omitempty" sf:"set,grant,by=list" doc:"Folders whose names and metadata show, at any depth, but not what is in their files."`
+	Hide         []Pattern  `json:"hide,omitempty" sf:"set,guard,by=hide" doc:"Patterns to mask in every host path. One with no slash matches names at any depth."`
 	WritableRoot bool       `json:"writable_root,omitempty" sf:"grant" doc:"Lets the sandbox change its image's files. Default: false."`
 	System       bool       `json:"system,omitempty" sf:"grant" doc:"With no image, shows the system's programs and libraries. Default: true."`
-	Binds        []Bind     `json:"binds,omitempty" sf:"computed,set,grant" doc:"Every host path that is mounted, with symbolic links resolved."`
-	Hidden       []Mask     `json:"hidden,omitempty" sf:"computed,set,guard" doc:"What the hide patterns match."`
+	Binds        []Bind     `json:"binds,omitempty" sf:"computed,set,grant,by=binds" doc:"Every host path that is mounted, with symbolic links resolved."`
+	Hidden       []Mask     `json:"hidden,omitempty" sf:"computed,set,guard,by=binds" doc:"What the hide patterns match."`
 }
 
 // HiddenFiles lists the masks that are not folders, for which a mount is not enough.
@@ -195,11 +195,11 @@ func (l Limits) Shorter(timeout time.Duration) time.Duration {
 
 // Privileges loosens the kernel's confinement.
 type Privileges struct {
-	Capabilities []Capability      `json:"capabilities,omitempty" sf:"set,grant" doc:"Linux capabilities, in any case, with or without CAP_. They need a root user."`
+	Capabilities []Capability      `json:"capabilities,omitempty" sf:"set,grant,by=capabilities" doc:"Linux capabilities, in any case, with or without CAP_. They need a root user."`
 	Privileged   bool              `json:"privileged,omitempty" sf:"grant" doc:"Turns confinement off."`
-	Devices      []Device          `json:"devices,omitempty" sf:"set,grant" doc:"HOST_PATH[:PATH][:rwm]."`
-	Seccomp      string            `json:"seccomp,omitempty" doc:"default, unconfined, or the path of a JSON profile."`
-	SeccompHash  string            `json:"seccomp_hash,omitempty" sf:"computed" doc:"The digest of that profile."`
+	Devices      []Device          `json:"devices,omitempty" sf:"set,grant,by=devices" doc:"HOST_PATH[:PATH][:rwm]."`
+	Seccomp      string            `json:"seccomp,omitempty" sf:"by=seccomp" doc:"default, unconfined, or the path of a JSON profile."`
+	SeccompHash  string            `json:"seccomp_hash,omitempty" sf:"computed,by=seccomp" doc:"The digest of that profile."`
 	Sysctls      map[string]string `json:"sysctls,omitempty" doc:"Kernel parameters of the sandbox's own namespaces."`
 }
 
@@ -221,9 +221,9 @@ type Health struct {
 // Audit says what a baseline covers and what a departure leads to.
 type Audit struct {
 	Watch          []InnerPath `json:"watch,omitempty" sf:"set,guard" doc:"Paths in mounts to cover too."`
-	Ignore         []Pattern   `json:"ignore,omitempty" sf:"set,grant" doc:"Patterns of paths, or of JavaScript names, to leave out; ** crosses folders."`
+	Ignore         []Pattern   `json:"ignore,omitempty" sf:"set,grant,by=ignore" doc:"Patterns of paths, or of JavaScript names, to leave out; ** crosses folders."`
 	AllowProcesses []Pattern   `json:"allow_processes,omitempty" sf:"set,grant" doc:"Names or paths of programs that may always run."`
-	OnDrift        OnDrift     `json:"on_drift,omitempty" doc:"What apply does about a departure: report (default), stop or replace."`
+	OnDrift        OnDrift     `json:"on_drift,omitempty" sf:"strict=stop|replace" doc:"What apply does about a departure: report (default), stop or replace."`
 }
 
 // Volume is a folder that outlives the sandboxes that mount it.
