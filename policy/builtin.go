@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/sandform/sandform/internal/secretlike"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
@@ -58,11 +58,11 @@ func builtinRules(anchors schema.Anchors) []rule {
 	}
 	rules := make([]rule, len(builtins))
 	for i, b := range builtins {
-		rules[i] = rule{name: b.name, kind: "builtin", target: schema.TargetSandbox, level: b.level, judge: func(s *subject) verdict {
+		rules[i] = rule{name: b.name, kind: kindBuiltin, target: schema.TargetSandbox, level: b.level, judge: func(s *subject) verdict {
 			if offences := b.offences(h, s); len(offences) > 0 {
 				return verdict{status: plan.Fail, messages: offences, field: b.field}
 			}
-			if b.name == "root_user" && slices.Contains(s.change.Unknown, "user") {
+			if b.name == "root_user" && slices.Contains(s.unknown, "user") {
 				return verdict{status: plan.Unknown}
 			}
 			return verdict{status: plan.Pass}
@@ -119,7 +119,7 @@ func dangerousCapability(_ *host, s *subject) (offences []string) {
 
 func rootUser(_ *host, s *subject) []string {
 	if s.spec.Sandbox.User.IsRoot() {
-		return []string{"It runs as root. Remove user, or name another."}
+		return []string{"It runs as root. Give it another user."}
 	}
 	return nil
 }
@@ -128,7 +128,7 @@ func unconfinedSeccomp(_ *host, s *subject) []string {
 	var profile struct {
 		DefaultAction string
 	}
-	_ = json.Unmarshal(s.change.Request.Seccomp, &profile) // the plan refuses a profile that does not parse
+	_ = json.Unmarshal(s.seccomp, &profile) // the plan refuses a profile that does not parse
 	switch {
 	case s.spec.Sandbox.Privileges.Seccomp == schema.SeccompUnconfined:
 		return []string{"With no seccomp profile it can make any system call. Remove seccomp, or name a profile."}
@@ -141,7 +141,7 @@ func unconfinedSeccomp(_ *host, s *subject) []string {
 func publicPort(_ *host, s *subject) (offences []string) {
 	for _, port := range s.spec.Sandbox.Network.Publish {
 		if host, _, _ := port.Split(); !host.Addr().IsLoopback() {
-			offences = append(offences, fmt.Sprintf("Other machines can reach %s. Drop the address to publish on loopback.", host))
+			offences = append(offences, fmt.Sprintf("Other machines can reach %s. Publish it on loopback, 127.0.0.1.", host))
 		}
 	}
 	return offences
@@ -150,28 +150,9 @@ func publicPort(_ *host, s *subject) (offences []string) {
 func plaintextSecret(_ *host, s *subject) (offences []string) {
 	env := s.spec.Sandbox.Env
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if looksSecret(name, env[name]) {
+		if secretlike.Likely(name, env[name]) {
 			offences = append(offences, fmt.Sprintf("%s looks like a secret, and env shows in plans and docker inspect. Use a secret block.", name))
 		}
 	}
 	return offences
-}
-
-var (
-	secretWords    = strings.Fields("PASSWORD PASSWD PASS PASSPHRASE SECRET TOKEN APIKEY API_KEY PRIVATE_KEY ACCESS_KEY SECRET_KEY CREDENTIALS")
-	secretPrefixes = []string{"-----BEGIN ", "ghp_", "github_pat_", "glpat-", "xoxb-", "sk-ant-", "sk-proj-"}
-)
-
-func looksSecret(name, value string) bool {
-	if address, err := url.Parse(value); err == nil && address.User != nil {
-		if password, _ := address.User.Password(); password != "" {
-			return true
-		}
-	}
-	if slices.ContainsFunc(secretPrefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) }) {
-		return !strings.HasPrefix(value, "-----BEGIN ") || strings.Contains(value, "PRIVATE KEY")
-	}
-	upper := "_" + strings.ToUpper(name)
-	named := strings.HasSuffix(upper, "PASSWORD") || slices.ContainsFunc(secretWords, func(word string) bool { return strings.HasSuffix(upper, "_"+word) })
-	return named && !slices.Contains([]string{"", "0", "1", "true", "false", "yes", "no"}, strings.ToLower(value)) && !strings.HasPrefix(value, "/")
 }

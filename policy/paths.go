@@ -36,7 +36,10 @@ func engineSocket(h *host, s *subject) (offences []string) {
 	if len(binds) == 0 {
 		return nil
 	}
-	sockets := append(withRealPaths(s.change.Site.Observer.Host().Sockets()), h.sockets()...)
+	sockets := h.sockets()
+	if s.host != nil {
+		sockets = append(withRealPaths(s.host().Sockets()), sockets...)
+	}
 	for _, bind := range binds {
 		source := h.anchors.Abs(bind.Source)
 		info, _ := os.Stat(source)
@@ -68,22 +71,20 @@ var systemFolders = strings.Fields(`/bin /boot /dev /etc /lib /lib32 /lib64 /lib
 func writableSystemPath(h *host, s *subject) (offences []string) {
 	for _, bind := range s.spec.Sandbox.Filesystem.Binds {
 		source := h.anchors.Abs(bind.Source)
-		// CI runners and servers keep checkouts under /usr and /var/lib; those are the project's.
-		inProject := schema.Within(source, projectFolder(h.anchors.Dir)) && !slices.ContainsFunc(h.system(), func(system string) bool {
-			return schema.Within(system, projectFolder(h.anchors.Dir))
-		})
-		if bind.Writable && !inProject && slices.ContainsFunc(h.system(), func(system string) bool { return overlap(source, system) }) {
+		if bind.Writable && !inProject(h.anchors, source, h.system()) && slices.ContainsFunc(h.system(), func(system string) bool { return overlap(source, system) }) {
 			offences = append(offences, fmt.Sprintf("Writing to %s changes the host's system. Make it read-only, or use a volume.", source))
 		}
 	}
 	return offences
 }
 
-func projectFolder(dir string) string {
-	if filepath.Base(dir) == schema.Folder {
-		return filepath.Dir(dir)
+// inProject excuses a checkout, as CI runners and servers keep those under /usr and /var/lib.
+func inProject(anchors schema.Anchors, source string, systemFolders []string) bool {
+	folder := anchors.Dir
+	if filepath.Base(folder) == schema.Folder {
+		folder = filepath.Dir(folder)
 	}
-	return dir
+	return schema.Within(source, folder) && !slices.ContainsFunc(systemFolders, func(system string) bool { return schema.Within(system, folder) })
 }
 
 // startupInHome and startupInConfig are read as code by a shell, an editor, a desktop or a common tool when it starts.

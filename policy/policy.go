@@ -1,20 +1,20 @@
-// Package policy judges a plan: by the built-in rules, by the user's policy
-// blocks, and with the waivers of both. It imports plan and what plan does.
+// Package policy judges a plan, a configuration or an engine's containers: by the built-in rules, by a pack,
+// by the user's policy blocks, and with the waivers of all three. It imports plan and what plan does.
 package policy
 
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/schema"
 )
 
-// rule is a built-in or a policy block.
+// rule is a built-in, an item of a pack or a policy block.
 type rule struct {
 	name, kind string
 	target     schema.PolicyTarget
@@ -23,41 +23,62 @@ type rule struct {
 	judge      func(*subject) verdict
 }
 
+// The kinds of rule.
+const (
+	kindBuiltin = "builtin"
+	kindPack    = "pack"
+	kindPolicy  = "policy"
+)
+
 // verdict is a rule's outcome before its level and the waivers are applied.
 type verdict struct {
-	status   plan.Status // Pass, Unknown, Fail or Errored
+	status   plan.Status // Pass, Unknown, Fail, Errored or notApplicable
 	messages []string
 	field    string // where the cause is written
 }
 
-// subject is one thing to judge.
-type subject struct {
-	address schema.Address
-	change  *plan.Change // nil for the plan itself
-	spec    schema.Spec
-	value   func() cty.Value
-}
+const notApplicable plan.Status = ""
 
 // Judge evaluates every rule on the plan's effective values.
 func Judge(p *plan.Plan, now time.Time) []plan.Check {
-	rules, subjects := rulesOf(p), subjectsOf(p)
-	j := &judge{plan: p, now: now, rules: rules, onlyRemoves: p.OnlyRemoves(), judgedAgain: slices.ContainsFunc(p.Changes, (*plan.Change).MustRealize)}
-	var checks []plan.Check
-	for _, r := range rules {
-		check := plan.Check{Address: plan.CheckAddress{Kind: r.kind, Name: r.name, ToDisplay: r.kind + "." + r.name}, Status: plan.Pass}
-		for _, s := range subjects[r.target] {
-			if v := r.judge(s); v.status == plan.Pass {
+	j := &judge{
+		plan: p, waivers: p.Config.Waivers, now: now, rules: rulesOf(p.Config),
+		onlyRemoves: p.OnlyRemoves(), judgedAgain: slices.ContainsFunc(p.Changes, (*plan.Change).MustRealize),
+	}
+	return j.checks(subjectsOf(p))
+}
+
+// JudgeDeclared judges what a configuration says of its sandboxes and images, with no runtime.
+// What only a plan can settle comes out as unknown.
+func JudgeDeclared(config *schema.Config, now time.Time) []plan.Check {
+	j := &judge{waivers: config.Waivers, now: now, rules: rulesOf(config), judgedAgain: true}
+	return j.checks(declaredSubjects(config))
+}
+
+// checks puts each subject to all its rules in turn, so that only one subject's value is held at a time.
+func (j *judge) checks(subjects []*subject) []plan.Check {
+	checks := make([]plan.Check, len(j.rules))
+	for i, r := range j.rules {
+		checks[i] = plan.Check{Address: plan.CheckAddress{Kind: r.kind, Name: r.name, ToDisplay: r.kind + "." + r.name}, Status: plan.Pass}
+	}
+	for _, shared := range subjects {
+		s := *shared
+		s.value = sync.OnceValue(shared.value)
+		for i, r := range j.rules {
+			if r.target != s.target {
+				continue
+			}
+			switch v, check := r.judge(&s), &checks[i]; v.status {
+			case notApplicable:
+			case plan.Pass:
 				check.Passed++
-			} else {
-				instance := j.weigh(r, s, v)
+			default:
+				instance := j.weigh(r, &s, v)
 				check.Instances, check.Status = append(check.Instances, instance), worse(check.Status, instance.Status)
 			}
 		}
-		if check.Passed+len(check.Instances) > 0 {
-			checks = append(checks, check)
-		}
 	}
-	return checks
+	return slices.DeleteFunc(checks, func(check plan.Check) bool { return check.Passed+len(check.Instances) == 0 })
 }
 
 func worse(a, b plan.Status) plan.Status {
@@ -65,12 +86,22 @@ func worse(a, b plan.Status) plan.Status {
 	return order[max(slices.Index(order, a), slices.Index(order, b))]
 }
 
-func rulesOf(p *plan.Plan) []rule {
-	rules := builtinRules(p.Config.Anchors)
-	for _, policy := range p.Config.Policies {
+func rulesOf(config *schema.Config) []rule {
+	rules := builtinRules(config.Anchors)
+	if machine := config.MachinePack(); machine || slices.Contains(config.Packs, schema.PackCIS) {
+		rules = append(rules, cisRules(config.Anchors, machine)...)
+	}
+	for _, policy := range config.Policies {
+		if policy.FromPack() {
+			continue
+		}
+		lacksVariable := policy.LacksVariable()
 		rules = append(rules, rule{
-			name: policy.Name, kind: "policy", target: policy.AppliesTo, level: policy.Level, machine: policy.Machine,
+			name: policy.Name, kind: kindPolicy, target: policy.AppliesTo, level: policy.Level, machine: policy.Machine,
 			judge: func(s *subject) verdict {
+				if lacksVariable {
+					return verdict{status: plan.Unknown}
+				}
 				switch met, decided, message, err := policy.Judge(s.value()); {
 				case err != nil:
 					return verdict{status: plan.Errored, messages: []string{
@@ -89,16 +120,17 @@ func rulesOf(p *plan.Plan) []rule {
 }
 
 type judge struct {
-	plan        *plan.Plan
+	plan        *plan.Plan // nil where nothing is planned
+	waivers     []*schema.Waiver
 	now         time.Time
 	rules       []rule
 	onlyRemoves bool
-	judgedAgain bool // once apply has the images
+	judgedAgain bool // by plan, or once apply has the images
 }
 
 // weigh turns a verdict that is not a pass into its consequence.
 func (j *judge) weigh(r rule, s *subject, v verdict) plan.CheckInstance {
-	if v.status == plan.Unknown && r.kind == "policy" && !j.judgedAgain {
+	if v.status == plan.Unknown && r.kind == kindPolicy && !j.judgedAgain {
 		v = verdict{status: plan.Errored, messages: []string{
 			"The policy uses a value that is not known: another block's id or computed attribute, or a variable with no value.",
 		}}
@@ -117,8 +149,8 @@ func (j *judge) weigh(r rule, s *subject, v verdict) plan.CheckInstance {
 		instance.Problems = append(instance.Problems, plan.CheckProblem{Message: message})
 	}
 	var at *hcl.Range
-	if s.change != nil && s.change.Resource != nil {
-		at = s.change.Resource.Where(v.field, "")
+	if s.resource != nil {
+		at = s.resource.Where(v.field, "")
 	}
 	if at != nil {
 		instance.File, instance.Line = at.Filename, at.Start.Line
@@ -127,7 +159,7 @@ func (j *judge) weigh(r rule, s *subject, v verdict) plan.CheckInstance {
 }
 
 func (j *judge) waive(r rule, s *subject, v *verdict) {
-	for _, waiver := range j.plan.Config.Waivers {
+	for _, waiver := range j.waivers {
 		switch {
 		case waiver.Policy != r.name || !waiver.Covers(s.address) || r.machine && !waiver.Machine:
 		case waiver.Expired(j.now):
@@ -159,9 +191,9 @@ func (j *judge) blocksRemoval(r rule, s *subject) bool {
 
 // offends reports whether a resource that is to be deleted is refused as it stands.
 func (j *judge) offends(c *plan.Change) bool {
-	live := resourceSubject(j.plan, c, c.Before())
+	live := plannedSubject(j.plan, c, c.Before())
 	return c.Action == plan.Delete && slices.ContainsFunc(j.rules, func(r rule) bool {
-		if r.level != schema.Deny || string(r.target) != string(c.Actual.Kind()) {
+		if r.level != schema.Deny || r.target != live.target {
 			return false
 		}
 		v := r.judge(live)

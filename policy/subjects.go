@@ -1,48 +1,100 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
 )
 
-// subjectsOf returns what each kind of policy has as self. Values are made only when a policy asks.
-func subjectsOf(p *plan.Plan) map[schema.PolicyTarget][]*subject {
-	subjects := map[schema.PolicyTarget][]*subject{}
+// subject is one thing to judge.
+type subject struct {
+	target   schema.PolicyTarget
+	address  schema.Address
+	change   *plan.Change     // nil but for a planned resource
+	resource *schema.Resource // nil where no block declares it
+	spec     schema.Spec
+	unknown  []string // the fields of spec that are not settled yet
+	seccomp  []byte   // its own profile
+	value    func() cty.Value
+
+	host      func() sandbox.Host // nil with no runtime
+	surveyor  sandbox.Surveyor    // nil unless it is on an engine
+	container *sandbox.Container  // nil but in an audit
+	oneShot   bool                // it lives only as long as a command
+}
+
+// subjectsOf returns all that a plan's policies have as self. Values are made only when a policy asks.
+func subjectsOf(p *plan.Plan) (subjects []*subject) {
 	var totals plan.Totals
+	var surveyor sandbox.Surveyor
 	for _, c := range p.Changes {
-		after := resourceSubject(p, c, c.After())
+		after := plannedSubject(p, c, c.After())
 		if kind := c.Desired.Kind(); kind == schema.KindSandbox || kind == schema.KindImage {
-			subjects[schema.PolicyTarget(kind)] = append(subjects[schema.PolicyTarget(kind)], after)
+			subjects, surveyor = append(subjects, after), cmp.Or(surveyor, after.surveyor)
 		}
 		if c.Action != plan.NoOp && !c.Leftover {
 			totals.Count(c.Action, c.Access)
-			value := sync.OnceValue(func() cty.Value { return changeValue(c, resourceSubject(p, c, c.Before()).value(), after.value()) })
-			subjects[schema.TargetChange] = append(subjects[schema.TargetChange], &subject{address: c.Address, change: c, value: value})
+			value := func() cty.Value { return changeValue(c, plannedSubject(p, c, c.Before()).value(), after.value()) }
+			subjects = append(subjects, &subject{target: schema.TargetChange, address: c.Address, change: c, resource: c.Resource, value: value})
 		}
 	}
 
 	all := func(target schema.PolicyTarget) cty.Value {
 		values := untargeted(p, schema.Kind(target))
-		for _, s := range subjects[target] {
-			values = append(values, s.value())
+		for _, s := range subjects {
+			if s.target == target {
+				values = append(values, s.value())
+			}
 		}
 		return cty.TupleVal(values)
 	}
-	subjects[schema.TargetPlan] = []*subject{{address: schema.Address(schema.TargetPlan), value: sync.OnceValue(func() cty.Value {
+	return append(subjects, &subject{target: schema.TargetPlan, address: schema.Address(schema.TargetPlan), surveyor: surveyor, value: func() cty.Value {
 		return cty.ObjectVal(map[string]cty.Value{
 			"address": cty.StringVal(string(schema.TargetPlan)), "project": cty.StringVal(p.Config.Project.Name),
 			"sandboxes": all(schema.TargetSandbox), "images": all(schema.TargetImage), "changes": all(schema.TargetChange),
 			"add": cty.NumberIntVal(int64(totals.Add)), "change": cty.NumberIntVal(int64(totals.Change)),
 			"destroy": cty.NumberIntVal(int64(totals.Destroy)), "widening": cty.NumberIntVal(int64(totals.Widening)),
 		})
-	})}}
+	}})
+}
+
+// declaredSubjects gives the built-ins a sandbox's host paths as written, with their links resolved. A plan's binds hold at least those.
+func declaredSubjects(config *schema.Config) (subjects []*subject) {
+	for _, r := range config.Resources {
+		if r.Spec.Sandbox == nil && r.Spec.Image == nil {
+			continue
+		}
+		s := resourceSubject(config.Anchors, r.Unplanned())
+		if s.resource = r; r.Spec.Sandbox != nil {
+			s.spec, s.oneShot = s.spec.Clone(), r.Spec.Sandbox.OnDemand
+			s.spec.Sandbox.Filesystem.Binds = declaredBinds(config.Anchors, r.Spec.Sandbox)
+		}
+		subjects = append(subjects, s)
+	}
 	return subjects
+}
+
+func declaredBinds(anchors schema.Anchors, s *schema.Sandbox) (binds []schema.Bind) {
+	add := func(writable bool, paths ...schema.HostPath) {
+		for _, path := range paths {
+			if path != "" {
+				binds = append(binds, schema.Bind{Source: schema.HostPath(hostfs.Real(anchors.Abs(path))), Writable: writable})
+			}
+		}
+	}
+	add(true, s.Filesystem.Write...)
+	add(false, s.Filesystem.Read...)
+	for _, mount := range s.Mounts {
+		add(mount.Writable, mount.Source)
+	}
+	return binds
 }
 
 // untargeted returns what is applied and stays, though -target leaves it out of the plan.
@@ -54,17 +106,28 @@ func untargeted(p *plan.Plan, kind schema.Kind) (values []cty.Value) {
 		}
 		for _, address := range slices.SortedFunc(maps.Keys(site.Record.Resources), schema.Address.Compare) {
 			if entry := site.Record.Resources[address]; !planned[address] && entry.Spec.Kind() == kind {
-				values = append(values, resourceSubject(p, nil, schema.Subject{Address: address, Spec: entry.Spec, ID: entry.ID}).value())
+				values = append(values, resourceSubject(p.Config.Anchors, schema.Subject{Address: address, Spec: entry.Spec, ID: entry.ID}).value())
 			}
 		}
 	}
 	return values
 }
 
-func resourceSubject(p *plan.Plan, c *plan.Change, as schema.Subject) *subject {
+func plannedSubject(p *plan.Plan, c *plan.Change, as schema.Subject) *subject {
+	s := resourceSubject(p.Config.Anchors, as)
+	s.change, s.resource, s.seccomp = c, c.Resource, c.Request.Seccomp
+	s.oneShot = c.Resource != nil && c.Resource == p.Config.OneShot || as.Spec.Sandbox != nil && as.Spec.Sandbox.OnDemand
+	if c.Site != nil && c.Site.Observer != nil {
+		s.host = c.Site.Observer.Host
+		s.surveyor, _ = c.Site.Observer.(sandbox.Surveyor)
+	}
+	return s
+}
+
+func resourceSubject(anchors schema.Anchors, as schema.Subject) *subject {
 	if s := as.Spec.Sandbox; s != nil && len(s.Filesystem.Binds) > 0 { // a path must mean the same however it was written
 		as.Spec = as.Spec.Clone()
-		binds, anchors := slices.Clone(s.Filesystem.Binds), p.Config.Anchors
+		binds := slices.Clone(s.Filesystem.Binds)
 		for i, bind := range binds {
 			binds[i].Source, binds[i].Target = schema.HostPath(anchors.Abs(bind.Source)), schema.HostPath(anchors.Abs(bind.Target))
 		}
@@ -74,7 +137,7 @@ func resourceSubject(p *plan.Plan, c *plan.Change, as schema.Subject) *subject {
 	if as.ID == "" {
 		as.ID = "(known after apply)"
 	}
-	return &subject{address: as.Address, change: c, spec: as.Spec, value: sync.OnceValue(as.Value)}
+	return &subject{target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: as.Value}
 }
 
 func changeValue(c *plan.Change, before, after cty.Value) cty.Value {

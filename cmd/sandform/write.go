@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,8 @@ import (
 	"github.com/sandform/sandform/convert"
 	"github.com/sandform/sandform/internal/atomicfile"
 	"github.com/sandform/sandform/internal/printable"
+	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/plan/render"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -40,14 +43,25 @@ func (a *app) initCommand() *cobra.Command {
 
 func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "validate", Short: "Check the configuration, with no engine", Args: cobra.NoArgs,
+		Use: "validate", Short: "Check the configuration and judge it by its policies, with no engine", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			config, err := sandform.Validate(a.source)
-			if err == nil {
-				a.warn(config)
-				a.say("The configuration is valid.")
+			if err != nil {
+				return err
 			}
-			return err
+			a.warn(config)
+			checks := sandform.JudgeDeclared(config)
+			// The built-ins alone are not worth a line unless they object.
+			if slices.ContainsFunc(checks, func(c plan.Check) bool { return c.Status != plan.Pass && c.Status != plan.Unknown }) || len(config.Policies)+len(config.Packs) > 0 {
+				if err := render.Verdicts(os.Stdout, checks, a.colour(os.Stdout)); err != nil {
+					return err
+				}
+			}
+			if plan.Refuses(checks) {
+				return sandform.ErrRefused
+			}
+			a.say("The configuration is valid.")
+			return nil
 		},
 	}
 }

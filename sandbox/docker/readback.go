@@ -120,9 +120,9 @@ func privilegesOf(host *container.HostConfig, o origin) (p schema.Privileges, se
 	}
 	p.Capabilities, p.Devices = schema.SortSet(p.Capabilities), schema.SortSet(p.Devices)
 	for _, option := range host.SecurityOpt {
-		if profile, found := strings.CutPrefix(option, "seccomp="); found && profile == schema.SeccompUnconfined {
+		if name, profile := securityOption(option); name == "seccomp" && profile == schema.SeccompUnconfined {
 			p.Seccomp = profile
-		} else if found {
+		} else if name == "seccomp" && profile != "builtin" {
 			seccomp = []byte(profile)
 			p.Seccomp, p.SeccompHash = cmp.Or(o.Seccomp, "./(set by hand)"), schema.SeccompHash(seccomp)
 		}
