@@ -49,10 +49,11 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 	}
 
 	parts := map[string]func() error{
-		"launch":   func() error { return compareLaunch(dir, 4*rounds*plans) },
-		"hiding":   func() error { return compareHiding(dir, rounds) },
-		"egress":   func() error { return compareEgress(dir, rounds) },
-		"learning": func() error { return compareLearning(dir, rounds*plans) },
+		"launch":     func() error { return compareLaunch(dir, 4*rounds*plans) },
+		"hiding":     func() error { return compareHiding(dir, rounds) },
+		"egress":     func() error { return compareEgress(dir, rounds) },
+		"javascript": func() error { return compareJavaScript(dir, rounds) },
+		"learning":   func() error { return compareLearning(dir, rounds*plans) },
 	}
 	if only != "" && parts[only] == nil {
 		return fmt.Errorf("there is no part %q", only)
@@ -83,7 +84,7 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 			return err
 		}
 	}
-	for _, name := range []string{"launch", "hiding", "egress", "learning"} {
+	for _, name := range []string{"launch", "hiding", "egress", "learning", "javascript"} {
 		fmt.Println()
 		if err := parts[name](); err != nil {
 			return err
