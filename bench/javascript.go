@@ -72,7 +72,7 @@ func scriptWorkloads() []scriptTask {
 	return tasks
 }
 
-// compareJavaScript measures the JavaScript runtime beside quickjs-wasi on Node, and beside its own engine without the meter.
+// compareJavaScript measures the JavaScript runtime beside quickjs-wasi on Node, and beside its engine as npm has it.
 func compareJavaScript(parent string, rounds int) error {
 	ctx, dir := context.Background(), filepath.Join(parent, "javascript")
 	sizes, err := measureScriptSizes(ctx) // first, while the process is small
@@ -98,7 +98,7 @@ func compareJavaScript(parent string, rounds int) error {
 		}
 		fmt.Printf("| %s | %.1f | %.1f | %.2f |\n", task.name, took[0], took[1], took[1]/took[0])
 	}
-	fmt.Println("\n| Workload, ms | Sandform | quickjs-wasi on Node | Node ÷ Sandform | Unmetered on wazero | Cost of metering |\n|---|---|---|---|---|---|")
+	fmt.Println("\n| Workload, ms | Sandform | quickjs-wasi on Node | Node ÷ Sandform | Stock engine on wazero | Net cost of metering |\n|---|---|---|---|---|---|")
 	for _, task := range scriptWorkloads() {
 		took, err := fastest(task, 5*rounds, own, node, unmetered)
 		if err != nil {

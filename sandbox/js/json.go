@@ -11,11 +11,33 @@ func (m *machine) decode(message json.RawMessage) value {
 	if len(message) == 0 {
 		return undefined
 	}
+	if v, ok := decodeScalar(message); ok {
+		return v
+	}
 	name, text := cString(m, "<message>"), cString(m, message)
 	v := value(m.invoke(jsParseJSON, m.Context, text.pointer(), uint64(len(message)), name.pointer()))
 	m.giveBack(text)
 	m.giveBack(name)
 	return v
+}
+
+// decodeScalar spares the commonest answers a trip through the engine's parser.
+func decodeScalar(message json.RawMessage) (v value, ok bool) {
+	switch string(message) {
+	case "null":
+		return null, true
+	case "false":
+		return tagBool << 32, true
+	case "true":
+		return tagBool<<32 | 1, true
+	}
+	const longest = len("-2147483648")
+	if len(message) > longest || message[0] != '-' && (message[0] < '0' || message[0] > '9') {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(string(message), 10, 32)
+	// Only the shortest spelling, as JSON has no 01, and -0 is not an integer.
+	return value(uint32(n)), err == nil && string(strconv.AppendInt(make([]byte, 0, longest), n, 10)) == string(message)
 }
 
 // encode returns JSON.stringify(v) and its size, or only the size if that exceeds limit. If it throws, ok is false.

@@ -11,4 +11,6 @@ func (l *linearMemory) resize(size int) {
 	l.bytes = append(l.bytes, make([]byte, size-len(l.bytes))...)
 }
 
+func (l *linearMemory) expect(_, _ int) {}
+
 func (l *linearMemory) release() { l.bytes = nil }

@@ -18,6 +18,9 @@ func (l *linearMemory) reserve(size int) (err error) {
 
 func (l *linearMemory) resize(size int) { l.bytes = l.mapping[:size] }
 
+// expect says that a range is about to be written.
+func (l *linearMemory) expect(from, to int) { populate(l.mapping, from, to) }
+
 func (l *linearMemory) release() {
 	if l.mapping != nil {
 		_ = unix.Munmap(l.mapping) // it fails only for what is not a mapping

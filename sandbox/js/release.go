@@ -19,7 +19,7 @@ type release struct {
 var releases = [...]release{{
 	version: "3.11.1",
 	engine:  "620dec23ff7e306113f6c5512f7db94aa1539700a4c5e6e8fe6c2290457d33e8",
-	module:  "ca23d4d5500a854c83e693132eba44e63d95ca41ae5cb64da22cc18b47a79012",
+	module:  "5bea0d516ed9b0c06e98c3694a0f92a14f51bfb351fd5ab39c93512242d5c4c4",
 	image:   "7720454d0406a393b6a929b618cf55f4e611a08cbb25b1d54858b3ffe942d57a",
 }}
 

@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 )
 
@@ -38,20 +39,48 @@ func (i *image) page(offset int) []byte {
 	return zeroPage[:]
 }
 
-func (e *engine) capture(heap []byte) *Snapshot {
-	var changed []int
-	for offset := 0; offset < len(heap); offset += pageSize {
-		if !bytes.Equal(heap[offset:offset+pageSize], e.image.page(offset)) {
-			changed = append(changed, offset)
+// toggle turns a page of a heap into its difference from the image, or back.
+func (i *image) toggle(page []byte, offset int) {
+	if offset < len(i.heap) {
+		subtle.XORBytes(page, page[:pageSize], i.page(offset))
+	}
+}
+
+// runs yields the offsets at which each run of marked pages starts and ends.
+func runs(bitmap []byte) iter.Seq2[int, int] {
+	marked := func(page int) bool { return page < 8*len(bitmap) && bitmap[page/8]&(1<<(page%8)) != 0 }
+	return func(yield func(from, to int) bool) {
+		for page := 0; page < 8*len(bitmap); page++ {
+			first := page
+			for marked(page) {
+				page++
+			}
+			if page > first && !yield(first*pageSize, page*pageSize) {
+				return
+			}
 		}
 	}
-	delta := make([]byte, bitmapSize(len(heap))+len(changed)*pageSize)
-	pages := delta[bitmapSize(len(heap)):]
-	for i, offset := range changed {
-		delta[offset/pageSize/8] |= 1 << (offset / pageSize % 8)
-		subtle.XORBytes(pages[i*pageSize:], heap[offset:offset+pageSize], e.image.page(offset))
+}
+
+func (e *engine) capture(heap []byte) *Snapshot {
+	bitmap := make([]byte, bitmapSize(len(heap)))
+	for page := range len(heap) / pageSize {
+		if !bytes.Equal(heap[page*pageSize:][:pageSize], e.image.page(page*pageSize)) {
+			bitmap[page/8] |= 1 << (page % 8)
+		}
 	}
-	return &Snapshot{release: e.release, heapSize: len(heap), changed: len(changed), delta: delta}
+	parts := [][]byte{bitmap}
+	for from, to := range runs(bitmap) {
+		parts = append(parts, heap[from:to])
+	}
+	delta := bytes.Join(parts, nil) // which, unlike make, does not clear the memory first
+	at := len(bitmap)
+	for from, to := range runs(bitmap) {
+		for offset := from; offset < to; offset, at = offset+pageSize, at+pageSize {
+			e.image.toggle(delta[at:], offset)
+		}
+	}
+	return &Snapshot{release: e.release, heapSize: len(heap), changed: (len(delta) - len(bitmap)) / pageSize, delta: delta}
 }
 
 // restore returns a machine with the snapshot's heap, or with the image if there is no snapshot.
@@ -77,12 +106,14 @@ func (e *engine) restore(s *Snapshot, h host, memoryLimit int64) (*machine, erro
 	if len(heap) != s.heapSize {
 		return nil, errors.Join(fmt.Errorf("the heap did not grow to %d bytes", s.heapSize), m.close())
 	}
+	m.memory.expect(heapStart, heapStart+max(len(e.image.heap), s.changed*pageSize))
 	copy(heap, e.image.heap)
-	pages := s.delta[len(s.delta)-s.changed*pageSize:]
-	for page := 0; len(pages) > 0; page++ {
-		if s.delta[page/8]&(1<<(page%8)) != 0 {
-			subtle.XORBytes(heap[page*pageSize:], pages[:pageSize], e.image.page(page*pageSize))
-			pages = pages[pageSize:]
+	bitmapEnd := len(s.delta) - s.changed*pageSize
+	pages := s.delta[bitmapEnd:]
+	for from, to := range runs(s.delta[:bitmapEnd]) {
+		pages = pages[copy(heap[from:to], pages):]
+		for offset := from; offset < to; offset += pageSize {
+			e.image.toggle(heap[offset:], offset)
 		}
 	}
 	return m, nil

@@ -48,9 +48,19 @@ const (
 	opDrop         = 0x1a
 	opSelect       = 0x1b
 	opLocalGet     = 0x20
+	opLocalSet     = 0x21
+	opLocalTee     = 0x22
 	opGlobalGet    = 0x23
 	opGlobalSet    = 0x24
 	opFirstLoad    = 0x28
+	opLoad64       = 0x29
+	opLoad8        = 0x31 // this and the other narrow moves work on i64
+	opLoad16       = 0x33
+	opLoad32       = 0x35
+	opStore64      = 0x37
+	opStore8       = 0x3c
+	opStore16      = 0x3d
+	opStore32      = 0x3e
 	opLastStore    = 0x3e
 	opMemorySize   = 0x3f
 	opI32Const     = 0x41
@@ -59,8 +69,12 @@ const (
 	opF64Const     = 0x44
 	opFirstNumeric = 0x45
 	opI32LtS       = 0x48
+	opI32LeU       = 0x4d
+	opI32Add       = 0x6a
 	opI32Sub       = 0x6b
+	opI32And       = 0x71
 	opI32ShrU      = 0x76
+	opI64Mul       = 0x7e
 	opI32WrapI64   = 0xa7
 	opI64ExtendU   = 0xad
 	opLastNumeric  = 0xc4
@@ -122,7 +136,9 @@ func (r *reader) skipNumber() {
 
 func (r *reader) vector() []byte { return r.take(r.number()) }
 
-func appendNumber(out []byte, n int) []byte { return binary.AppendUvarint(out, uint64(n)) }
+func appendNumber[N int | uint64](out []byte, n N) []byte {
+	return binary.AppendUvarint(out, uint64(n))
+}
 
 func appendVector(out, content []byte) []byte {
 	return append(appendNumber(out, len(content)), content...)

@@ -23,15 +23,11 @@ const (
 // MaxArguments is the most that a function in Plan.Functions may take.
 const MaxArguments = 5
 
-// A step copies or fills 1<<bulkShift bytes.
-const bulkShift = 6
-
 // Plan says how to rewrite a module.
 type Plan struct {
 	// Functions are the exports that Call reaches. They take and return integers.
 	Functions []string
 	// Refuel names an import of type () -> i32, which is called whenever Fuel is negative.
-	// With none, nothing is metered.
 	Refuel string
 }
 
@@ -42,19 +38,24 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the module cannot be read: %w", err)
 	}
+	if err := m.inlineSmallFunctions(); err != nil {
+		return nil, err
+	}
 	dispatcher, err := m.dispatcher(plan.Functions)
 	if err != nil {
 		return nil, err
 	}
-	refuel, metered := m.imports[plan.Refuel]
-	if !metered && plan.Refuel != "" {
+	refuel, ok := m.imports[plan.Refuel]
+	if !ok {
 		return nil, fmt.Errorf("the module does not import %s", plan.Refuel)
 	}
 	fuel, dispatcherIndex := m.globals, len(m.functions)
-	step := charge([]byte{opI32Const, 1}, fuel, refuel)
-	callBulkCharger := appendNumber([]byte{opCall}, dispatcherIndex+1)
-	bulkCharger := slices.Concat(
-		[]byte{0}, charge([]byte{opLocalGet, 0, opI32Const, bulkShift, opI32ShrU}, fuel, refuel), []byte{opLocalGet, 0, opEnd})
+	chargeFuel := func(amount []byte) []byte { return charge(amount, fuel, refuel) }
+	step := chargeFuel([]byte{opI32Const, 1})
+	inserted := [...][]byte{
+		loopStart: step, directCall: step, indirectCall: step,
+		bulkCopy: appendNumber([]byte{opCall}, dispatcherIndex+1), bulkFill: appendNumber([]byte{opCall}, dispatcherIndex+2),
+	}
 
 	recurring := m.recurringCalls()
 	var bodies [][]byte
@@ -65,25 +66,26 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 		var body []byte
 		copied := 0
 		for _, s := range f.sites {
-			if !metered || s.kind == directCall && !recurring[call{index, s.callee}] {
-				continue
-			}
-			body, copied = append(body, f.body[copied:s.offset]...), s.offset
-			if s.kind == bulkMemory {
-				body = append(body, callBulkCharger...)
-			} else {
-				body = append(body, step...)
+			if s.kind != directCall || recurring[call{index, s.callee}] {
+				body = append(append(body, f.body[copied:s.start]...), inserted[s.kind]...)
+				if copied = s.start; s.kind == bulkCopy || s.kind == bulkFill {
+					copied = s.end
+				}
 			}
 		}
 		bodies = append(bodies, appendVector(nil, append(body, f.body[copied:]...)))
 	}
+	for _, added := range [][]byte{dispatcher, copyFunction(chargeFuel), fillFunction(chargeFuel)} {
+		bodies = append(bodies, appendVector(nil, added))
+	}
 
 	empty := []byte{0}
-	m.sections[codeSection] = extend(empty, append(bodies, appendVector(nil, dispatcher), appendVector(nil, bulkCharger))...)
+	m.sections[codeSection] = extend(empty, bodies...)
 	m.sections[typeSection] = extend(m.sections[typeSection],
 		append(appendVector([]byte{functionType}, bytes.Repeat([]byte{i64}, 1+MaxArguments)), 1, i64),
-		[]byte{functionType, 1, i32, 1, i32})
-	m.sections[functionSection] = extend(m.sections[functionSection], appendNumber(nil, len(m.types)), appendNumber(nil, len(m.types)+1))
+		[]byte{functionType, 3, i32, i32, i32, 0})
+	dispatcherType, bulkType := appendNumber(nil, len(m.types)), appendNumber(nil, len(m.types)+1)
+	m.sections[functionSection] = extend(m.sections[functionSection], dispatcherType, bulkType, bulkType)
 	const mutable = 1
 	m.sections[globalSection] = extend(m.sections[globalSection], []byte{i32, mutable, opI32Const, 0, opEnd})
 	m.sections[exportSection] = extend(empty,

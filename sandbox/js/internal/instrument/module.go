@@ -27,9 +27,9 @@ type function struct {
 
 // site is an instruction through which time can pass without bound.
 type site struct {
-	kind   siteKind
-	offset int // in the body, of where a charge would go
-	callee int // of a direct call
+	kind       siteKind
+	start, end int // in the body. For a loop, both are just inside it.
+	callee     int // of a direct call
 }
 
 type siteKind int
@@ -38,7 +38,8 @@ const (
 	loopStart siteKind = iota
 	directCall
 	indirectCall
-	bulkMemory
+	bulkCopy
+	bulkFill
 )
 
 func parse(wasm []byte) (*module, error) {
@@ -104,67 +105,78 @@ func (m *module) addFunction(r *reader) {
 	m.functions = append(m.functions, function{typeIndex: index})
 }
 
-// scan finds the sites of a body. An instruction that it does not know is an error, as it might escape the meter.
+// scan sets the body and finds its sites.
 func (f *function) scan(body []byte, functions int) error {
-	f.body = body
-	r := reader{rest: body}
-	for range r.number() {
-		r.number()
-		r.byte()
-	}
+	f.body, f.sites = body, nil
+	_, code := splitBody(body)
+	r := reader{rest: code}
 	for len(r.rest) > 0 {
-		offset := len(body) - len(r.rest)
-		switch op := r.byte(); {
+		s := site{start: len(body) - len(r.rest)}
+		op, index := r.instruction()
+		s.end = len(body) - len(r.rest)
+		switch {
 		case op == opLoop:
-			r.skipNumber()
-			f.sites = append(f.sites, site{kind: loopStart, offset: len(body) - len(r.rest)})
+			s.kind, s.start = loopStart, s.end
+		case op == opCall && index >= functions:
+			return errors.New("it calls a function that it lacks")
 		case op == opCall:
-			callee := r.number()
-			if callee >= functions {
-				r.fail("it calls a function that it lacks")
-			}
-			f.sites = append(f.sites, site{kind: directCall, offset: offset, callee: callee})
+			s.kind, s.callee = directCall, index
 		case op == opCallIndirect:
-			r.number()
-			r.number()
-			f.sites = append(f.sites, site{kind: indirectCall, offset: offset})
-		case op == opPrefixed:
-			switch sub := r.number(); {
-			case sub == memoryCopy:
-				r.byte()
-				fallthrough
-			case sub == memoryFill:
-				r.byte()
-				f.sites = append(f.sites, site{kind: bulkMemory, offset: offset})
-			case sub > lastSaturatingTruncation:
-				r.fail("instruction %#x %d cannot be metered", op, sub)
-			}
+			s.kind = indirectCall
+		case op == opPrefixed && index == memoryCopy:
+			s.kind = bulkCopy
+		case op == opPrefixed && index == memoryFill:
+			s.kind = bulkFill
 		default:
-			skipOperands(&r, op)
+			continue
 		}
+		f.sites = append(f.sites, s)
 	}
 	return r.err
 }
 
-func skipOperands(r *reader, op byte) {
-	switch {
-	case op == opBlock, op == opIf, op == opBr, op == opBrIf, op >= opLocalGet && op <= opGlobalSet,
-		op >= opMemorySize && op <= opI64Const:
+// splitBody returns the type of each local, and the instructions.
+func splitBody(body []byte) (locals, code []byte) {
+	r := reader{rest: body}
+	for range r.number() {
+		count := r.number()
+		locals = append(locals, bytes.Repeat([]byte{r.byte()}, count)...)
+	}
+	return locals, r.rest
+}
+
+// instruction reads one, and returns the function, variable or prefixed operation that it names.
+// One that it does not know is an error, as it might escape the meter.
+func (r *reader) instruction() (op byte, index int) {
+	switch op = r.byte(); {
+	case op == opCall, op >= opLocalGet && op <= opGlobalSet:
+		index = r.number()
+	case op >= opBlock && op <= opIf, op == opBr, op == opBrIf, op >= opMemorySize && op <= opI64Const:
 		r.skipNumber()
 	case op == opBrTable:
 		for range r.number() + 1 {
 			r.skipNumber()
 		}
-	case op >= opFirstLoad && op <= opLastStore:
+	case op == opCallIndirect, op >= opFirstLoad && op <= opLastStore:
 		r.skipNumber()
 		r.skipNumber()
 	case op == opF32Const:
 		r.take(4)
 	case op == opF64Const:
 		r.take(8)
+	case op == opPrefixed:
+		switch index = r.number(); {
+		case index == memoryCopy:
+			r.take(2)
+		case index == memoryFill:
+			r.take(1)
+		case index > lastSaturatingTruncation:
+			r.fail("instruction %#x %d cannot be metered", op, index)
+		}
 	case op < opBlock, op == opElse, op == opEnd, op == opReturn, op == opDrop, op == opSelect,
 		op >= opFirstNumeric && op <= opLastNumeric:
 	default:
 		r.fail("instruction %#x cannot be metered", op)
 	}
+	return op, index
 }

@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package js
+
+func populate([]byte, int, int) {}
