@@ -26,6 +26,9 @@ func (p *planner) selectResources() error {
 	needs := p.needs(all)
 	for flag, addresses := range map[string][]schema.Address{"-target": p.Options.Targets, "-replace": p.Options.Replace} {
 		for _, address := range addresses {
+			if flag == "-replace" && address.Kind() == schema.KindModule {
+				return fmt.Errorf("-replace names %s, which is a whole module; name what is in it, as in %[1]s.sandbox.NAME", address)
+			}
 			if err := mustCover(flag, address, needs); err != nil {
 				return err
 			}
@@ -88,6 +91,11 @@ func closure(targets []schema.Address, needs map[schema.Address][]schema.Address
 	}
 	for _, target := range targets {
 		choose(target)
+		for address := range needs {
+			if address.Module() != "" && target.Covers(address) {
+				choose(address)
+			}
+		}
 	}
 	for size := 0; size != len(chosen); {
 		size = len(chosen)

@@ -108,6 +108,16 @@ func (a Address) in(module Address) Address {
 	return module + "." + a
 }
 
+// keyless returns the address of a module with no keys, which covers all its instances.
+func (a Address) keyless() (bare Address) {
+	for rest := string(a); rest != ""; {
+		var name string
+		name, _, rest = cutStep(rest)
+		bare = Address(name).in(bare)
+	}
+	return bare
+}
+
 // split takes an address apart. key has no quotes, and volume is the path of an implied volume.
 func (a Address) split() (kind Kind, name, key, volume string) {
 	word, index, rest := cutStep(string(a.inner()))

@@ -11,7 +11,7 @@ import (
 )
 
 // unsupported names what the language reserves but this version cannot carry out.
-var unsupported = []string{"module", "site"}
+var unsupported = []string{"site"}
 
 // content takes a body apart once, however many instances share it.
 func (e *evaluator) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyContent {

@@ -170,8 +170,8 @@ func (s *scope) decodeAttribute(attribute *hcl.Attribute, f *field, owner reflec
 		return false
 	}
 	ok = s.assign(value, attribute, owner.Field(f.index))
-	if there, isElsewhere := s.elsewhere[attribute.Range.Filename]; ok && isElsewhere {
-		rebase(owner.Field(f.index), f.name, there.dir)
+	if anchor := s.anchor(attribute, value); ok && anchor != nil {
+		rebase(owner.Field(f.index), f.name, anchor)
 	}
 	return ok
 }

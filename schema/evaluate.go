@@ -17,18 +17,42 @@ const longestChain = 10_000
 // sensitive marks a value that must not be shown or stored.
 type sensitive struct{}
 
-// evaluator evaluates variables, locals and resources on demand, each once.
+// evaluator evaluates one namespace's variables, locals and resources on demand, each once.
 type evaluator struct {
+	*pass
+	*namespace
+}
+
+// pass is one evaluation of a configuration, with all its modules.
+type pass struct {
 	*Report
 	anchors   Anchors
 	base      *hcl.EvalContext
-	names     map[string]map[string]*definition // "local" → "x" → its definition
 	chain     []*definition
 	inputs    map[string]bool
 	elsewhere map[string]elsewhere // by the name of a file
+	folders   []HostPath           // the modules'
 	contents  map[hcl.Body]*hcl.BodyContent
+	views     map[view]*definition
 	// subject returns a resource as expressions see it.
 	subject func(*Resource) Subject
+	// copies is set in a later pass, which leaves the first one's definitions as they are.
+	copies map[*definition]*definition
+}
+
+// namespace is the names of the root, or of one instance of a module.
+type namespace struct {
+	module Address
+	names  map[string]map[string]*definition // "local" → "x" → its definition
+	unused bool                              // it only checks a module that has no instance
+}
+
+func newNamespace(module Address) *namespace {
+	n := &namespace{module: module, names: map[string]map[string]*definition{}}
+	for _, root := range []Kind{"var", "local", kindProfile, KindImage, KindVolume, KindNetwork, KindSandbox, KindModule} {
+		n.names[string(root)] = map[string]*definition{}
+	}
+	return n
 }
 
 // definition is anything that an expression can name.
@@ -37,31 +61,64 @@ type definition struct {
 	at      hcl.Range
 	// compute runs once, and reports whether there is a usable value.
 	compute func(*scope) (cty.Value, bool)
+	home    *namespace
 	block   *resourceBlock // nil unless it is a resource
+	call    *moduleCall    // nil unless it is a module block
+	derived bool           // its value may hold a resource's, so a later pass works it out again
 
+	progress
+}
+
+type progress struct {
 	started, done, ok bool
 	converted         bool // a resource's value has been filled in
 	value             cty.Value
-	needs             []Address // the resource blocks that it refers to, through any locals
+	needs             []Address // the resource blocks that it refers to, through any locals and modules
+	needed            map[*definition]bool
+	resources         []*definition // those of needs
 }
 
 // newEvaluator returns an evaluator with no names. It makes its own functions when base is nil.
 func newEvaluator(anchors Anchors, report *Report, base *hcl.EvalContext) *evaluator {
-	e := &evaluator{
+	e := &evaluator{namespace: newNamespace(""), pass: &pass{
 		Report: report, anchors: anchors, inputs: map[string]bool{}, contents: map[hcl.Body]*hcl.BodyContent{},
-		names: map[string]map[string]*definition{}, subject: (*Resource).declared, elsewhere: map[string]elsewhere{},
-	}
-	for _, root := range []string{"var", "local", kindProfile, string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox)} {
-		e.names[root] = map[string]*definition{}
-	}
+		subject: (*Resource).declared, elsewhere: map[string]elsewhere{}, views: map[view]*definition{},
+	}}
 	if e.base = base; base == nil {
 		e.base = e.newBase()
 	}
 	return e
 }
 
+// again returns an evaluator of the same names, which sees resources through subject.
+func (e *evaluator) again(subject func(*Resource) Subject) *evaluator {
+	later := *e.pass
+	later.Report, later.subject, later.views, later.copies = &Report{}, subject, map[view]*definition{}, map[*definition]*definition{}
+	return &evaluator{&later, e.namespace}
+}
+
+// current returns a definition as this pass has it.
+func (p *pass) current(d *definition) *definition {
+	if p.copies == nil || d == nil {
+		return d
+	}
+	if p.copies[d] == nil {
+		fresh := *d
+		if fresh.converted = false; d.derived {
+			fresh.progress = progress{}
+		}
+		p.copies[d] = &fresh
+	}
+	return p.copies[d]
+}
+
+// unnamed returns a definition that no expression of this namespace can name.
+func (e *evaluator) unnamed(address string, at hcl.Range, compute func(*scope) (cty.Value, bool)) *definition {
+	return &definition{address: string(Address(address).in(e.module)), at: at, compute: compute, home: e.namespace}
+}
+
 func (e *evaluator) define(root, name string, at hcl.Range, compute func(*scope) (cty.Value, bool)) *definition {
-	d := &definition{address: root + "." + name, at: at, compute: compute}
+	d := e.unnamed(root+"."+name, at, compute)
 	if first, taken := e.names[root][name]; taken {
 		e.Add(declaredTwice(d.address, at, first.at))
 		return d
@@ -92,7 +149,7 @@ func (e *evaluator) resolve(d *definition, usedAt hcl.Range) bool {
 	}
 	d.started = true
 	e.chain = append(e.chain, d)
-	d.value, d.ok = d.compute(e.newScope(d))
+	d.value, d.ok = d.compute(e.inside(d.home).newScope(d))
 	e.chain = e.chain[:len(e.chain)-1]
 	d.done = true
 	return d.ok
@@ -106,10 +163,28 @@ type scope struct {
 	bound     map[string]cty.Value         // each, count, self and iterators
 	// dry checks names but evaluates nothing, for a block that has no instance.
 	dry bool
+	// rootBase, if set, stands in for the functions and paths of the configuration's own folder.
+	rootBase *hcl.EvalContext
 }
 
 func (e *evaluator) newScope(owner *definition) *scope {
-	return &scope{evaluator: e, owner: owner, constants: map[hcl.Expression]cty.Value{}}
+	return &scope{evaluator: e, owner: owner, constants: map[hcl.Expression]cty.Value{}, dry: e.unused}
+}
+
+// literals returns a scope with no names, for what decides what there is to evaluate.
+func (e *evaluator) literals() *scope {
+	return newEvaluator(e.anchors, e.Report, e.base).newScope(&definition{})
+}
+
+func (e *evaluator) inside(n *namespace) *evaluator { return &evaluator{e.pass, n} }
+
+// require evaluates d, and makes the scope's owner need what d stands for.
+func (s *scope) require(d *definition, usedAt hcl.Range) bool {
+	if d == nil || !s.resolve(d, usedAt) {
+		return false
+	}
+	s.owner.need(d)
+	return true
 }
 
 // with returns the scope with one more name.
@@ -162,9 +237,16 @@ func evalIn(ctx *hcl.EvalContext, expr hcl.Expression) (cty.Value, hcl.Diagnosti
 
 // contextFor gathers what the expression names, and no more, so that its cost does not grow with the configuration.
 func (s *scope) contextFor(expr hcl.Expression) (ctx *hcl.EvalContext, constant, ok bool) {
-	ctx, constant, ok = cmp.Or(s.elsewhere[expr.Range().Filename].base, s.base).NewChild(), true, true
+	ctx, constant, ok = cmp.Or(s.elsewhere[expr.Range().Filename].base, s.rootBase, s.base).NewChild(), true, true
 	ctx.Variables = map[string]cty.Value{}
 	gathered := map[string]map[string]cty.Value{}
+	gather := func(root, name string, value cty.Value) {
+		if gathered[root] == nil {
+			gathered[root] = map[string]cty.Value{}
+		}
+		gathered[root][name] = value
+	}
+	var picks []*pick
 	for _, use := range expr.Variables() {
 		root := use.RootName()
 		if value, isBound := s.bound[root]; isBound {
@@ -174,16 +256,19 @@ func (s *scope) contextFor(expr hcl.Expression) (ctx *hcl.EvalContext, constant,
 		if root == "path" {
 			continue
 		}
-		d, name := s.lookUp(use)
-		if d == nil || !s.resolve(d, use.SourceRange()) {
+		switch d, name := s.lookUp(use); {
+		case !s.require(d, use.SourceRange()):
 			ok = false
-			continue
+		case d.call != nil:
+			picks = s.addPick(picks, d.call, use, expr)
+		default:
+			gather(root, name, s.valueOfDefinition(d))
 		}
-		s.owner.need(d)
-		if gathered[root] == nil {
-			gathered[root] = map[string]cty.Value{}
-		}
-		gathered[root][name] = s.valueOfDefinition(d)
+	}
+	for _, p := range picks {
+		value, picked := s.valueOfPick(p)
+		gather(string(KindModule), p.call.Labels[0], value)
+		ok = ok && picked
 	}
 	for root, values := range gathered {
 		ctx.Variables[root] = cty.ObjectVal(values)
@@ -192,14 +277,18 @@ func (s *scope) contextFor(expr hcl.Expression) (ctx *hcl.EvalContext, constant,
 }
 
 func (d *definition) need(other *definition) {
-	needs := other.needs
-	if other.block != nil {
-		needs = []Address{Address(other.address)}
+	if d.needed[other] || other.block == nil && len(other.needs) == 0 {
+		return
 	}
-	for _, address := range needs {
-		if !slices.Contains(d.needs, address) {
-			d.needs = append(d.needs, address)
-		}
+	if d.needed == nil {
+		d.needed = map[*definition]bool{}
+	}
+	if d.needed[other] = true; other.block != nil {
+		d.needs, d.resources = append(d.needs, other.block.address), append(d.resources, other)
+		return
+	}
+	for _, resource := range other.resources {
+		d.need(resource)
 	}
 }
 
@@ -227,7 +316,7 @@ func (s *scope) lookUp(use hcl.Traversal) (*definition, string) {
 	} else if definitions[name] == nil {
 		s.Fail(at, "Not declared", "There is no %s.%s.%s", root, name, DidYouMean(name, slices.Collect(maps.Keys(definitions))))
 	}
-	return definitions[name], name
+	return s.current(definitions[name]), name
 }
 
 func stepName(step hcl.Traverser) string {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -37,12 +38,13 @@ type elsewhere struct {
 // reading is one pass over files and what they include.
 type reading struct {
 	*loader
-	schema *hcl.BodySchema
-	seen   map[string]bool // by real path
-	own    []string        // the files that were not included
-	chain  []string
-	blocks hcl.Blocks
-	parsed bool
+	schema   *hcl.BodySchema
+	seen     map[string]bool // by real path
+	own      []string        // the files that were not included
+	ofModule bool
+	chain    []string
+	blocks   hcl.Blocks
+	parsed   bool
 }
 
 // file adds a file's blocks. A machine's file gives a project only its profiles, since its policies load by themselves.
@@ -68,6 +70,7 @@ func (r *reading) file(path string, dir HostPath, profilesOnly bool) {
 		switch {
 		case block.Type == "include":
 			r.include(block, dir, profilesOnly)
+		case r.ofModule && !profilesOnly && r.refusedInModule(block):
 		case block.Type == "project" && !slices.Contains(r.own, path): // so a file that can stand alone can be included too
 			r.takeLocks(hcl.Blocks{block})
 		case !profilesOnly || block.Type == kindProfile || block.Type == "locals":
@@ -87,7 +90,7 @@ func realFile(path string) string {
 func (r *reading) include(block *hcl.Block, dir HostPath, profilesOnly bool) {
 	var options Include
 	var named HostPath
-	if _, ok := decodeBlock(newEvaluator(r.anchors, r.Report, r.base).newScope(&definition{}), block, &options); !ok {
+	if _, ok := decodeBlock(r.literals(), block, &options); !ok {
 		r.parsed = false
 		return
 	}
@@ -118,11 +121,7 @@ func (r *reading) include(block *hcl.Block, dir HostPath, profilesOnly bool) {
 	case !info.Mode().IsRegular():
 		fail("Invalid include", "%s is not a file.", path)
 	case circle >= 0:
-		var names []string
-		for _, file := range append(r.chain[circle:], r.chain[circle]) {
-			names = append(names, displayName(file))
-		}
-		fail("Circular include", "%s. Remove one of these includes.", strings.Join(names, " → "))
+		fail("Circular include", "%s. Remove one of these includes.", displayChain(append(r.chain[circle:], r.chain[circle])))
 	case len(r.chain) >= MaxNesting:
 		fail("Nested too deeply", "The limit is %d includes within each other.", MaxNesting)
 	default:
@@ -143,7 +142,7 @@ func (p HostPath) from(dir HostPath) HostPath {
 
 // baseIn returns the functions, and path.module, of a file in another folder.
 func (e *evaluator) baseIn(dir string) *hcl.EvalContext {
-	there := &evaluator{anchors: Anchors{Dir: dir, Home: e.anchors.Home}, inputs: e.inputs}
+	there := &evaluator{pass: &pass{anchors: Anchors{Dir: dir, Home: e.anchors.Home}, inputs: e.inputs}}
 	base := there.newBase()
 	paths := base.Variables["path"].AsValueMap() // absolute, as a value may be used in a third folder
 	paths["module"], paths["root"] = cty.StringVal(filepath.ToSlash(dir)), cty.StringVal(filepath.ToSlash(e.anchors.Dir))
@@ -151,29 +150,71 @@ func (e *evaluator) baseIn(dir string) *hcl.EvalContext {
 	return base
 }
 
-// rebase makes the host paths of an attribute that was written in another folder start at the configuration's.
-func rebase(target reflect.Value, name string, dir HostPath) {
+// anchor returns what makes the host paths in an attribute's value start at the configuration's folder, or nil if they do.
+func (s *scope) anchor(attribute *hcl.Attribute, value cty.Value) func(HostPath) HostPath {
+	there, isElsewhere := s.elsewhere[attribute.Range.Filename]
+	if !isElsewhere && len(s.folders) == 0 {
+		return nil
+	}
+	var relative map[HostPath]HostPath
+	return func(path HostPath) HostPath {
+		if !path.isAbs() {
+			return path.from(cmp.Or(there.dir, "."))
+		}
+		if relative == nil {
+			relative = s.fromFolders(value)
+		}
+		return cmp.Or(relative[cleanHostPath(string(path))], path)
+	}
+}
+
+// fromFolders finds the paths that were made from a module's path.module or path.root, and their forms that hold in any checkout.
+func (s *scope) fromFolders(value cty.Value) map[HostPath]HostPath {
+	relative, folders := map[HostPath]HostPath{}, s.folders
+	if s.module != "" {
+		folders = append(slices.Clip(folders), ".")
+	}
+	for _, item := range cty.DeepValues(value) {
+		if item.Type() != cty.String || item.IsNull() {
+			continue
+		}
+		text := strings.TrimPrefix(strings.TrimPrefix(item.AsString(), FromOCIPrefix), FromArchivePrefix)
+		for _, folder := range folders {
+			if abs := filepath.ToSlash(s.anchors.Abs(folder)); Within(text, abs) {
+				relative[cleanHostPath(text)] = cleanHostPath(string(folder) + "/" + text[len(abs):])
+			}
+		}
+	}
+	return relative
+}
+
+// rebase passes an attribute's host paths through anchor.
+func rebase(target reflect.Value, name string, anchor func(HostPath) HostPath) {
 	switch value := target.Addr().Interface().(type) {
 	case *HostPath:
-		*value = value.from(dir)
+		*value = anchor(*value)
 	case *[]HostPath:
 		for i, path := range *value {
-			(*value)[i] = path.from(dir)
+			(*value)[i] = anchor(path)
 		}
 	case *[]Pattern:
-		for _, pattern := range *value { // one with a slash may also be relative to a grant, so it stays too
-			if name == "hide" && strings.Contains(string(pattern), "/") {
-				*value = append(*value, Pattern(HostPath(pattern).from(dir)))
+		for i, pattern := range *value {
+			switch path := HostPath(pattern); {
+			case name != "hide" || !strings.Contains(string(pattern), "/"):
+			case path.isAbs():
+				(*value)[i] = Pattern(anchor(path))
+			case anchor(".") != ".": // it may also be relative to a grant, so it stays too
+				*value = append(*value, Pattern(anchor(path)))
 			}
 		}
 	case *string:
 		for _, prefix := range []string{FromOCIPrefix, FromArchivePrefix} {
 			if source, found := strings.CutPrefix(*value, prefix); found && (name == "from" || name == "image") {
-				*value = prefix + string(HostPath(source).from(dir))
+				*value = prefix + string(anchor(HostPath(source)))
 			}
 		}
 		if name == "seccomp" && strings.ContainsAny(*value, "/.") {
-			*value = string(HostPath(*value).from(dir))
+			*value = string(anchor(HostPath(*value)))
 		}
 	}
 }

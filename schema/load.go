@@ -39,24 +39,44 @@ type Options struct {
 	PolicyDirs []string // folders whose policies always load
 }
 
+// loader loads the root, or one instance of a module.
 type loader struct {
 	*evaluator
+	*loading
+	caller   *moduleCall // nil for the root
+	instance cty.Value   // its count or each
+	blocks   hcl.Blocks
+
+	variables map[string]*variable
+	outputs   map[string]*definition // a module's
+	resources []*definition
+	calls     []*definition
+}
+
+// loading is what the loaders of one configuration share.
+type loading struct {
 	options Options
 	config  *Config
 	machine bool // loading a folder of PolicyDirs
+	named   bool // the project block has been decoded
 
-	variables   map[string]*variable
-	profiles    map[string][]*layer
-	resources   []*definition
-	instances   int
-	objectNames map[string]Address
+	loaders      []*loader // the root's is the first
+	sources      map[HostPath]*moduleSource
+	callees      map[*hcl.Block]*moduleSource
+	argumentBase *hcl.EvalContext // for the root's module blocks
+	profiles     map[Address][]*layer
+	instances    int
+	declarations int // in the instances of modules
+	objectNames  map[string]Address
 }
 
 func newLoader(config *Config, options Options, e *evaluator) *loader {
-	return &loader{
-		evaluator: e, options: options, config: config, variables: map[string]*variable{}, objectNames: map[string]Address{},
-		profiles: map[string][]*layer{},
-	}
+	l := &loader{evaluator: e, variables: map[string]*variable{}, loading: &loading{
+		options: options, config: config, objectNames: map[string]Address{}, profiles: map[Address][]*layer{},
+		sources: map[HostPath]*moduleSource{}, callees: map[*hcl.Block]*moduleSource{},
+	}}
+	l.loaders = []*loader{l}
+	return l
 }
 
 // fileSchema takes a machine's blocks, or a project's.
@@ -65,7 +85,7 @@ func fileSchema(machine bool) *hcl.BodySchema {
 	labelled := []string{"include", kindProfile, "policy", "policy_pack", "waiver"}
 	if !machine {
 		schema.Blocks = append(schema.Blocks, []hcl.BlockHeaderSchema{{Type: "approval"}, {Type: "moved"}, {Type: "removed"}}...)
-		labelled = append(labelled, "variable", "output", "image", "volume", "network", "sandbox")
+		labelled = append(labelled, "variable", "output", "module", "image", "volume", "network", "sandbox")
 	}
 	for _, name := range labelled {
 		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name, LabelNames: []string{"name"}})
@@ -104,15 +124,28 @@ func Load(location Location, options Options) (*Config, error) {
 
 // read parses files and declares what they name. After a syntax error, the rest would only mislead.
 func (l *loader) read(paths []string) (blocks hcl.Blocks, parsed bool) {
-	r := &reading{loader: l, schema: fileSchema(l.machine), own: paths, seen: map[string]bool{}, parsed: true}
-	for _, path := range paths {
-		r.file(path, ".", false)
-	}
-	blocks, parsed = r.blocks, r.parsed
+	blocks, parsed = l.readFiles(paths, ".")
 	l.takeLocks(blocks.OfType("project"))
+	if !l.options.ProjectOnly {
+		parsed = l.readModules(blocks, []string{l.anchors.Dir}) && parsed
+	}
+	if len(l.sources) > 0 {
+		l.argumentBase = l.baseIn(l.anchors.Dir)
+	}
+	for _, block := range blocks {
+		l.declare(block)
+	}
+	return blocks, parsed
+}
 
+// readFiles returns the blocks of one folder's files, without those whose names are not allowed.
+func (l *loader) readFiles(paths []string, dir HostPath) (blocks hcl.Blocks, parsed bool) {
+	r := &reading{loader: l, schema: fileSchema(l.machine), own: paths, ofModule: dir != ".", seen: map[string]bool{}, parsed: true}
+	for _, path := range paths {
+		r.file(path, dir, false)
+	}
 	first := map[string]*hcl.Block{}
-	return slices.DeleteFunc(blocks, func(block *hcl.Block) bool {
+	return slices.DeleteFunc(r.blocks, func(block *hcl.Block) bool {
 		key := block.Type
 		if len(block.Labels) > 0 {
 			name := block.Labels[0]
@@ -127,15 +160,22 @@ func (l *loader) read(paths []string) (blocks hcl.Blocks, parsed bool) {
 			return true
 		}
 		first[key] = block
-		l.declare(block)
 		return false
-	}), parsed
+	}), r.parsed
 }
 
 func (l *loader) declare(block *hcl.Block) {
 	switch block.Type {
 	case "variable":
 		l.declareVariable(block)
+	case "output":
+		if l.caller != nil {
+			l.declareOutput(block)
+		}
+	case string(KindModule):
+		if source := l.callees[block]; source != nil {
+			l.declareModule(block, source)
+		}
 	case kindProfile:
 		if !l.machine { // there it applies only through an include
 			l.declareProfile(block)
@@ -144,7 +184,7 @@ func (l *loader) declare(block *hcl.Block) {
 		attributes, diagnostics := block.Body.JustAttributes()
 		l.Add(diagnostics...)
 		for _, attribute := range attributesInOrder(attributes) {
-			l.define("local", attribute.Name, attribute.NameRange, func(s *scope) (cty.Value, bool) { return s.eval(attribute.Expr) })
+			l.define("local", attribute.Name, attribute.NameRange, func(s *scope) (cty.Value, bool) { return s.eval(attribute.Expr) }).derived = true
 		}
 	case string(KindImage), string(KindVolume), string(KindNetwork), string(KindSandbox):
 		if !l.options.ProjectOnly {
@@ -169,22 +209,20 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 		l.placeTheRest()
 		return
 	}
-	l.validate(true)
-	for _, d := range l.resources { // count first, so that too many is refused before any is built
-		l.expand(d.block, l.newScope(d))
-	}
-	for _, d := range l.resources {
-		l.resolve(d, d.at)
-	}
+	l.blocks, l.named = blocks, true
+	l.buildResources()
 	l.placeTheRest()
 	l.checkPorts()
-	l.decodeMoves(blocks)
+	for _, m := range l.loaders {
+		for _, block := range m.blocks.OfType("output") {
+			m.decodeOutput(block)
+		}
+		m.decodeMoves(m.blocks)
+		m.resolveUnused()
+	}
 	l.settleMoves()
 	if l.options.Run != nil {
 		l.requireOneShot()
-	}
-	for _, block := range blocks.OfType("output") {
-		l.decodeOutput(block)
 	}
 	for _, block := range blocks.OfType("approval") {
 		l.decodeApproval(block)
@@ -192,12 +230,38 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	l.decodeRules(blocks)
 }
 
-func (l *loader) decodeRules(blocks hcl.Blocks) {
-	for _, root := range []string{"local", kindProfile} { // for the mistakes in those that nothing uses
+// buildResources counts first, so that too many is refused before any is built.
+func (l *loader) buildResources() {
+	for i := 0; i < len(l.loaders); i++ { // the list grows
+		m := l.loaders[i]
+		m.validate(true)
+		for _, d := range m.calls {
+			m.resolve(d, d.at)
+		}
+		for _, d := range m.resources {
+			m.expand(&d.block.repeatable, m.newScope(d))
+		}
+	}
+	for _, m := range l.loaders {
+		for _, d := range m.resources {
+			m.resolve(d, d.at)
+		}
+		for _, d := range m.calls {
+			m.resolve(d.call.waits, d.at)
+		}
+	}
+}
+
+// resolveUnused finds the mistakes in the locals and profiles that nothing uses.
+func (l *loader) resolveUnused() {
+	for _, root := range []string{"local", kindProfile} {
 		for _, name := range slices.Sorted(maps.Keys(l.names[root])) {
 			l.resolve(l.names[root][name], l.names[root][name].at)
 		}
 	}
+}
+
+func (l *loader) decodeRules(blocks hcl.Blocks) {
 	for _, block := range blocks.OfType("policy") {
 		l.decodePolicy(block)
 	}
@@ -244,6 +308,7 @@ func (l *loader) loadMachinePolicies(dir string) {
 	machine := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report, nil))
 	machine.machine = true
 	if blocks, parsed := machine.read(files); parsed {
+		machine.resolveUnused()
 		machine.decodeRules(blocks)
 	}
 	maps.Copy(l.inputs, machine.inputs)

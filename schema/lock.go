@@ -11,7 +11,7 @@ func (l *loader) lockIf(attribute *hcl.Attribute) {
 	var locked bool
 	if attribute != nil && len(attribute.Expr.Variables()) > 0 {
 		l.Fail(attribute.Expr.Range().Ptr(), "Invalid locked", "It must be true or false as written, so that nothing from outside can change it.")
-	} else if decodeValue(newEvaluator(l.anchors, l.Report, l.base).newScope(&definition{}), attribute, &locked); locked && l.config.LockedAt == nil {
+	} else if decodeValue(l.literals(), attribute, &locked); locked && l.config.LockedAt == nil {
 		l.config.LockedAt = &attribute.Range
 	}
 }

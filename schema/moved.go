@@ -54,8 +54,8 @@ func (l *loader) decodeMoves(blocks hcl.Blocks) {
 			l.Fail(&block.DefRange, "Move between kinds", "%s cannot become %s. Both must be of one kind.", from, to)
 		case from == to:
 			l.Fail(&block.DefRange, "Move to the same address", "from and to are both %s. Correct one, or remove the block.", from)
-		default:
-			l.config.Moves = append(l.config.Moves, Move{From: from, To: to, At: block.DefRange})
+		case !l.unused:
+			l.config.Moves = append(l.config.Moves, Move{From: from.in(l.module), To: to.in(l.module), At: block.DefRange})
 		}
 	}
 	for _, block := range blocks.OfType("removed") {
@@ -75,6 +75,7 @@ func (l *loader) decodeRemoval(block *hcl.Block) {
 	if strings.Contains(string(removal.From), "[") {
 		l.Fail(content.Attributes["from"].Expr.Range().Ptr(), "Invalid from", "A removed block names a whole block or module, with no keys.")
 	} else if removal.From != "" {
+		removal.From = removal.From.in(l.module.keyless()) // so that it holds for instances that are gone too
 		l.config.Removals = append(l.config.Removals, removal)
 	}
 }
@@ -153,8 +154,14 @@ func (l *loader) settleMoves() {
 
 func (l *loader) declaredAddresses() (blocks, instances map[Address]bool) {
 	blocks, instances = map[Address]bool{}, map[Address]bool{}
-	for _, d := range l.resources {
-		blocks[d.block.address] = true
+	for _, m := range l.loaders {
+		if m.unused {
+			continue
+		}
+		instances[m.module] = true
+		for _, d := range slices.Concat(m.resources, m.calls) {
+			blocks[Address(d.address)] = true
+		}
 	}
 	for _, r := range l.config.Resources {
 		instances[r.Address] = true
@@ -162,11 +169,24 @@ func (l *loader) declaredAddresses() (blocks, instances map[Address]bool) {
 	return blocks, instances
 }
 
-// declares reports whether there is a block for the address, whatever its keys.
+// declares reports whether there is a block for an address from the root, whatever its keys.
 func (l *loader) declares(address Address) bool {
-	return l.names[string(address.Owner().Kind())][address.Name()] != nil
-}
-
-func (l *loader) literals() *scope {
-	return newEvaluator(l.anchors, l.Report, l.base).newScope(&definition{})
+	find := func(blocks hcl.Blocks, kind Kind, name string) *hcl.Block {
+		for _, block := range blocks {
+			if block.Type == string(kind) && block.Labels[0] == name {
+				return block
+			}
+		}
+		return nil
+	}
+	blocks := l.loaders[0].blocks
+	for name, _, inner, found := address.cutModule(); found; name, _, inner, found = inner.cutModule() {
+		source := l.callees[find(blocks, KindModule, name)]
+		if source == nil {
+			return false
+		}
+		blocks = source.blocks
+	}
+	kind := address.Owner().Kind()
+	return (kind.isResource() || kind == KindModule) && find(blocks, kind, address.Name()) != nil
 }

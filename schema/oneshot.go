@@ -39,6 +39,12 @@ func (l *loader) bareBlocks(blocks hcl.Blocks, hasFiles bool) (bare hcl.Blocks) 
 		bare = append(bare, &hcl.Block{Type: "project", Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{"name": name}}})
 	}
 	run := l.options.Run
+	if run.Address.Module() != "" || run.Address.Kind() == KindModule {
+		if run.Learn {
+			l.Fail(nil, "Cannot learn into a module", "Its rules would change for all that use it. Learn in a sandbox of the root, and move the rules over.")
+		}
+		return bare
+	}
 	declared := slices.ContainsFunc(blocks.OfType(string(KindSandbox)), func(b *hcl.Block) bool { return b.Labels[0] == run.Address.Name() })
 	if (run.Address == DefaultSandbox || run.Learn) && !declared {
 		block := &hcl.Block{Type: string(KindSandbox), Labels: []string{run.Address.Name()}, Body: &hclsyntax.Body{}}

@@ -1,8 +1,6 @@
 package schema
 
 import (
-	"maps"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 )
@@ -25,6 +23,23 @@ var outputSchema = &hcl.BodySchema{
 	Blocks:     []hcl.BlockHeaderSchema{{Type: "precondition"}},
 }
 
+// declareOutput declares one of a module's, which its caller evaluates on demand.
+func (l *loader) declareOutput(block *hcl.Block) {
+	attributes := l.content(block.Body, outputSchema).Attributes
+	d := l.unnamed("output."+block.Labels[0], block.DefRange, func(s *scope) (cty.Value, bool) {
+		var secret bool
+		if attributes["value"] == nil || !decodeValue(s, attributes["sensitive"], &secret) || !s.dependOn(attributes["depends_on"]) {
+			return cty.DynamicVal, false
+		}
+		value, ok := s.eval(attributes["value"].Expr)
+		if secret {
+			value = value.Mark(sensitive{})
+		}
+		return value, ok
+	})
+	d.derived, l.outputs[block.Labels[0]] = true, d
+}
+
 func (l *loader) decodeOutput(block *hcl.Block) {
 	content, s := l.content(block.Body, outputSchema), l.newScope(&definition{})
 	attribute := content.Attributes["value"]
@@ -38,7 +53,11 @@ func (l *loader) decodeOutput(block *hcl.Block) {
 	for _, condition := range content.Blocks {
 		s.holds(condition, "Unmet precondition")
 	}
-	if value, _ := s.eval(o.value); value.ContainsMarked() && !o.sensitive {
+	value, _ := s.eval(o.value)
+	if l.caller != nil { // it is neither shown nor stored
+		return
+	}
+	if value.ContainsMarked() && !o.sensitive {
 		l.Fail(o.value.Range().Ptr(), "Sensitive value in the open", "This output uses a sensitive value. Add sensitive = true to it.")
 	}
 	l.config.outputs = append(l.config.outputs, o)
@@ -50,25 +69,12 @@ func (c *Config) Outputs(subject func(Address) (Subject, bool)) ([]Output, error
 	if len(c.outputs) == 0 {
 		return nil, nil
 	}
-	e := newEvaluator(c.Anchors, &Report{}, c.evaluator.base)
-	e.subject = func(r *Resource) Subject {
+	e := c.evaluator.again(func(r *Resource) Subject {
 		if known, ok := subject(r.Address); ok {
 			return known
 		}
 		return r.declared()
-	}
-	for root, definitions := range c.evaluator.names {
-		e.names[root] = maps.Clone(definitions)
-		for name, d := range definitions {
-			fresh := *d
-			fresh.converted = false
-			if root == "local" {
-				fresh.started, fresh.done, fresh.needs = false, false, nil
-			}
-			e.names[root][name] = &fresh
-		}
-	}
-
+	})
 	outputs := make([]Output, len(c.outputs))
 	for i, o := range c.outputs {
 		value, _ := e.newScope(&definition{}).eval(o.value)

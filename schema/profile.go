@@ -28,16 +28,17 @@ func (l *loader) declareProfile(block *hcl.Block) {
 	schema := &hcl.BodySchema{Attributes: append(slices.Clip(own.Attributes), hcl.AttributeSchema{Name: "locked"}), Blocks: own.Blocks}
 	added := &layer{block: block, content: l.content(block.Body, schema), places: &places{block: block.DefRange, fields: map[string]hcl.Range{}}}
 	l.lockIf(added.content.Attributes["locked"])
-	if l.profiles[name] = append(l.profiles[name], added); len(l.profiles[name]) > 1 {
+	address := Address(kindProfile + "." + name).in(l.module)
+	if l.profiles[address] = append(l.profiles[address], added); len(l.profiles[address]) > 1 {
 		return
 	}
 	l.define(kindProfile, name, block.DefRange, func(s *scope) (cty.Value, bool) {
 		ok := true
-		for _, one := range l.profiles[name] {
+		for _, one := range l.profiles[address] {
 			ok = s.decode(one.content, one.block.DefRange, reflect.ValueOf(&one.rules).Elem(), "", one.places) && ok
 		}
-		address := cty.StringVal(kindProfile + "." + name)
-		return cty.ObjectVal(map[string]cty.Value{"address": address, "id": address, "name": cty.StringVal(name)}), ok
+		id := cty.StringVal(string(address))
+		return cty.ObjectVal(map[string]cty.Value{"address": id, "id": id, "name": cty.StringVal(name)}), ok
 	})
 }
 
@@ -51,11 +52,10 @@ func (l *loader) applyProfiles(r *Resource, named *hcl.Attribute, s *scope) bool
 		}
 		addresses = listed.Profiles
 	}
-	if d := l.names[kindProfile][defaultProfile]; d != nil && r.Spec.Sandbox != nil {
-		if !s.resolve(d, r.places.block) {
+	if d := l.loaders[0].names[kindProfile][defaultProfile]; d != nil && r.Spec.Sandbox != nil {
+		if !s.require(d, r.places.block) {
 			return false
 		}
-		s.owner.need(d)
 		addresses = append(addresses, kindProfile+"."+defaultProfile)
 	}
 	if len(addresses) == 0 {
@@ -64,7 +64,7 @@ func (l *loader) applyProfiles(r *Resource, named *hcl.Attribute, s *scope) bool
 	m := &merger{Report: l.Report, own: r.places, merged: &places{block: r.places.block, fields: maps.Clone(r.places.fields)}, ok: true}
 	m.script = l.runtimeOf(r.Spec.Sandbox) == RuntimeJS
 	for _, address := range SortSet(addresses) {
-		for _, one := range l.profiles[address.Name()] {
+		for _, one := range l.profiles[address] {
 			m.from, m.general = one.places, address.Name() == defaultProfile
 			m.block(r.Spec.contents(), reflect.ValueOf(&one.rules).Elem(), "")
 		}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 
@@ -10,14 +11,22 @@ import (
 
 // resourceBlock is an image, volume, network or sandbox block.
 type resourceBlock struct {
-	*hcl.Block
+	repeatable
 	address   Address
-	content   *hcl.BodyContent
 	lifecycle *hcl.BodyContent // nil with no lifecycle block
+	instances []*Resource
+}
 
+// repeatable is a block that takes count, for_each and depends_on.
+type repeatable struct {
+	*hcl.Block
+	content   *hcl.BodyContent
 	expanded  bool
 	expansion expansion
-	instances []*Resource
+}
+
+func metaArguments() []hcl.AttributeSchema {
+	return []hcl.AttributeSchema{{Name: "count"}, {Name: "for_each"}, {Name: "depends_on"}}
 }
 
 // expansion is what count or for_each comes to.
@@ -26,6 +35,59 @@ type expansion struct {
 	each           cty.Value
 	size           int
 	ok             bool
+}
+
+// indexes yields each instance's index, as in an address, and its count or each. A plain block has neither.
+func (x expansion) indexes() iter.Seq2[string, cty.Value] {
+	return func(yield func(string, cty.Value) bool) {
+		switch {
+		case x.count:
+			for i := range x.size {
+				if !yield("["+strconv.Itoa(i)+"]", cty.ObjectVal(map[string]cty.Value{"index": cty.NumberIntVal(int64(i))})) {
+					return
+				}
+			}
+		case x.forEach:
+			for key, value := range x.each.Elements() {
+				if !yield("["+strconv.Quote(key.AsString())+"]", cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})) {
+					return
+				}
+			}
+		default:
+			yield("", cty.NilVal)
+		}
+	}
+}
+
+// bind returns the scope of one instance.
+func (x expansion) bind(s *scope, instance cty.Value) *scope {
+	switch {
+	case x.count:
+		return s.with("count", instance)
+	case x.forEach:
+		return s.with("each", instance)
+	}
+	return s
+}
+
+// noInstance returns the scope in which a block with no instance is checked.
+func (s *scope) noInstance() *scope {
+	return s.with("each", cty.DynamicVal).with("count", cty.DynamicVal).dryRun()
+}
+
+// collect returns the instances' values as an expression sees the block: an object, or a list or a map of them.
+func (x expansion) collect(values []cty.Value, key func(int) string) cty.Value {
+	switch {
+	case x.count:
+		return cty.TupleVal(values)
+	case x.forEach:
+		byKey := make(map[string]cty.Value, len(values))
+		for i, value := range values {
+			byKey[key(i)] = value
+		}
+		return cty.ObjectVal(byKey)
+	}
+	return values[0]
 }
 
 func newSpec(kind Kind) Spec {
@@ -43,13 +105,13 @@ func newSpec(kind Kind) Spec {
 func (l *loader) declareResource(block *hcl.Block) {
 	own := bodySchemaOf(newSpec(Kind(block.Type)).contents().Type())
 	withMeta := &hcl.BodySchema{
-		Attributes: append(slices.Clip(own.Attributes), []hcl.AttributeSchema{{Name: "count"}, {Name: "for_each"}, {Name: "depends_on"}}...),
+		Attributes: append(slices.Clip(own.Attributes), metaArguments()...),
 		Blocks:     append(slices.Clip(own.Blocks), hcl.BlockHeaderSchema{Type: "lifecycle"}),
 	}
 	if block.Type == string(KindSandbox) {
 		withMeta.Attributes = append(withMeta.Attributes, hcl.AttributeSchema{Name: "profiles"})
 	}
-	b := &resourceBlock{Block: block, address: Address(block.Type + "." + block.Labels[0]), content: l.content(block.Body, withMeta)}
+	b := &resourceBlock{repeatable: repeatable{Block: block, content: l.content(block.Body, withMeta)}}
 	for _, nested := range b.content.Blocks.OfType("lifecycle") {
 		if b.lifecycle != nil {
 			l.Fail(&nested.DefRange, "Block given twice", "There can be only one lifecycle block here. Merge them.")
@@ -59,12 +121,12 @@ func (l *loader) declareResource(block *hcl.Block) {
 	d := l.define(block.Type, block.Labels[0], block.DefRange, func(s *scope) (cty.Value, bool) {
 		return cty.NilVal, l.instantiate(b, s)
 	})
-	d.block = b
+	d.block, b.address = b, Address(d.address)
 	l.resources = append(l.resources, d)
 }
 
 // expand evaluates count or for_each, and holds the whole configuration to MaxInstances.
-func (l *loader) expand(b *resourceBlock, s *scope) expansion {
+func (l *loader) expand(b *repeatable, s *scope) expansion {
 	if b.expanded {
 		return b.expansion
 	}
@@ -91,7 +153,7 @@ func (l *loader) expand(b *resourceBlock, s *scope) expansion {
 	if b.expanded { // its own for_each led back to it
 		return b.expansion
 	}
-	if x.ok {
+	if x.ok = x.ok && !s.dry; x.ok {
 		before := l.instances
 		if l.instances += x.size; before <= MaxInstances && l.instances > MaxInstances {
 			s.Add(tooManyInstances(at))
@@ -112,13 +174,13 @@ func (s *scope) keyedByText(collection cty.Value, at hcl.Range) bool {
 }
 
 func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
-	x := l.expand(b, s)
+	x := l.expand(&b.repeatable, s)
 	ok := x.ok && l.instances <= MaxInstances
 	at := &places{block: b.DefRange, fields: map[string]hcl.Range{}}
 	add := func(index string, s *scope) {
 		resource := &Resource{Address: b.address + Address(index), Spec: newSpec(Kind(b.Type)), places: at}
 		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at)
-		decoded = l.applyProfiles(resource, b.content.Attributes["profiles"], s) && decoded && l.adjust(resource) && l.place(resource)
+		decoded = l.applyProfiles(resource, b.content.Attributes["profiles"], s) && decoded && !s.dry && l.adjust(resource) && l.place(resource)
 		if !decoded {
 			s = s.dryRun()
 		}
@@ -126,21 +188,17 @@ func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
 			b.instances = append(b.instances, resource)
 		}
 	}
-	switch {
-	case !ok || x.size == 0:
-		add("", s.with("each", cty.DynamicVal).with("count", cty.DynamicVal).dryRun())
-	case x.count:
-		for i := range x.size {
-			add("["+strconv.Itoa(i)+"]", s.with("count", cty.ObjectVal(map[string]cty.Value{"index": cty.NumberIntVal(int64(i))})))
+	if !ok || x.size == 0 {
+		add("", s.noInstance())
+	} else {
+		for index, instance := range x.indexes() {
+			add(index, x.bind(s, instance))
 		}
-	case x.forEach:
-		for key, value := range x.each.Elements() {
-			add("["+strconv.Quote(key.AsString())+"]", s.with("each", cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})))
-		}
-	default:
-		add("", s)
 	}
 	ok = s.dependOn(b.content.Attributes["depends_on"]) && ok
+	if l.caller != nil && !l.unused {
+		ok = s.require(l.caller.waits, b.DefRange) && ok
+	}
 	for _, resource := range b.instances {
 		resource.DependsOn = s.owner.needs
 	}
@@ -162,7 +220,10 @@ func (s *scope) dependOn(attribute *hcl.Attribute) bool {
 			continue
 		}
 		d, _ := s.lookUp(use)
-		if d == nil || !s.resolve(d, item.Range()) {
+		if d != nil && d.call != nil {
+			d, use = d.call.whole, use[:2]
+		}
+		if !s.require(d, item.Range()) {
 			return false
 		}
 		if s.owner.block != nil && stage(Kind(use.RootName())) > stage(Kind(s.owner.block.Type)) {
@@ -173,7 +234,6 @@ func (s *scope) dependOn(attribute *hcl.Attribute) bool {
 			_, diagnostics = use.TraverseAbs(&hcl.EvalContext{Variables: map[string]cty.Value{use.RootName(): whole}})
 			s.Add(diagnostics...)
 		}
-		s.owner.need(d)
 	}
 	if !ok {
 		s.Fail(attribute.Expr.Range().Ptr(), "Invalid depends_on", "It must be a list of blocks with no quotes, such as [sandbox.db].")
@@ -185,20 +245,12 @@ func stage(kind Kind) int {
 	return map[Kind]int{KindImage: 0, KindVolume: 1, KindNetwork: 1, KindSandbox: 2}[kind]
 }
 
-// value returns the block as an expression sees it: an object, or a list or a map of them.
 func (b *resourceBlock) value(subject func(*Resource) Subject) cty.Value {
-	values, byKey := make([]cty.Value, len(b.instances)), map[string]cty.Value{}
+	values := make([]cty.Value, len(b.instances))
 	for i, resource := range b.instances {
 		values[i] = subject(resource).Value()
-		byKey[resource.Address.Key()] = values[i]
 	}
-	switch {
-	case b.expansion.count:
-		return cty.TupleVal(values)
-	case b.expansion.forEach:
-		return cty.ObjectVal(byKey)
-	}
-	return values[0]
+	return b.expansion.collect(values, func(i int) string { return b.instances[i].Address.Key() })
 }
 
 // valueOfDefinition converts a resource only when something asks for it.

@@ -47,6 +47,16 @@ var variableSchema = &hcl.BodySchema{
 }
 
 func (l *loader) declareVariable(block *hcl.Block) {
+	if l.caller != nil {
+		l.declareArgument(l.caller.source.variables[block.Labels[0]])
+		return
+	}
+	v := l.decodeVariable(block)
+	l.variables[v.name] = v
+	l.define("var", v.name, block.DefRange, func(*scope) (cty.Value, bool) { return l.settle(v) })
+}
+
+func (l *loader) decodeVariable(block *hcl.Block) *variable {
 	content := l.content(block.Body, variableSchema)
 	v := &variable{
 		name: block.Labels[0], at: block.DefRange, typ: cty.DynamicPseudoType, nullable: true,
@@ -58,12 +68,11 @@ func (l *loader) declareVariable(block *hcl.Block) {
 		v.typed = true
 		l.Add(diagnostics...)
 	}
-	literals := newEvaluator(l.anchors, l.Report, l.base).newScope(&definition{})
+	literals := l.literals()
 	decodeValue(literals, content.Attributes["description"], &v.description)
 	decodeValue(literals, content.Attributes["sensitive"], &v.sensitive)
 	decodeValue(literals, content.Attributes["nullable"], &v.nullable)
-	l.variables[v.name] = v
-	l.define("var", v.name, block.DefRange, func(*scope) (cty.Value, bool) { return l.settle(v) })
+	return v
 }
 
 // gatherValues reads every source of values, from the weakest to the strongest.
@@ -151,13 +160,7 @@ func (l *loader) settle(v *variable) (cty.Value, bool) {
 			v.given = &given{source: "your answer", text: &text}
 		}
 	}
-	value, ok := cty.UnknownVal(v.typ.WithoutOptionalAttributesDeep()), true
-	if v.fallback != nil {
-		fallback, diagnostics := v.fallback.Expr.Value(nil)
-		l.Add(diagnostics...)
-		value, ok = l.conform(v, &given{source: "the default", at: v.fallback.Expr.Range().Ptr(), value: fallback})
-		ok = ok && !diagnostics.HasErrors()
-	}
+	value, ok := l.defaultOf(v)
 	switch {
 	case v.given != nil && v.given.text == nil && v.given.value.IsNull() && !v.nullable && v.fallback != nil:
 	case v.given != nil:
@@ -175,16 +178,27 @@ func (l *loader) settle(v *variable) (cty.Value, bool) {
 	return value, ok
 }
 
-func (l *loader) conform(v *variable, g *given) (cty.Value, bool) {
+// defaultOf returns an unknown value for a variable that has no default.
+func (e *evaluator) defaultOf(v *variable) (cty.Value, bool) {
+	if v.fallback == nil {
+		return cty.UnknownVal(v.typ.WithoutOptionalAttributesDeep()), true
+	}
+	fallback, diagnostics := v.fallback.Expr.Value(nil)
+	e.Add(diagnostics...)
+	value, ok := e.conform(v, &given{source: "the default", at: v.fallback.Expr.Range().Ptr(), value: fallback})
+	return value, ok && !diagnostics.HasErrors()
+}
+
+func (e *evaluator) conform(v *variable, g *given) (cty.Value, bool) {
 	value, at := g.value, g.at
 	if at == nil {
 		at = &v.at
 	}
 	fail := func(reason string) (cty.Value, bool) {
-		if v.sensitive {
+		if v.sensitive || g.text == nil && g.value.ContainsMarked() {
 			reason = "it is not of type " + typeexpr.TypeString(v.typ)
 		}
-		l.Fail(at, "Invalid value for var."+v.name, "The value from %s does not fit: %s.", g.source, strings.TrimSuffix(reason, "."))
+		e.Fail(at, "Invalid value for var."+v.name, "The value from %s does not fit: %s.", g.source, strings.TrimSuffix(reason, "."))
 		return cty.DynamicVal, false
 	}
 	if g.text != nil {
@@ -212,7 +226,7 @@ func (l *loader) conform(v *variable, g *given) (cty.Value, bool) {
 	case value.IsNull() && !v.nullable:
 		return fail("it is null, and the variable is not nullable")
 	}
-	return value, value.IsWhollyKnown()
+	return value, value.IsWhollyKnown() || e.module != "" // a module may be given a resource, whose id is not known yet
 }
 
 // validate runs the validations of the variables that have been used, or of all.
@@ -224,7 +238,7 @@ func (l *loader) validate(all bool) {
 		}
 		l.resolve(d, d.at)
 		for _, block := range l.variables[name].validations {
-			l.newScope(&definition{}).holds(block, "Invalid value for var."+name)
+			l.newScope(&definition{}).holds(block, "Invalid value for "+d.address)
 		}
 	}
 }
