@@ -26,14 +26,14 @@ type evaluator struct {
 // pass is one evaluation of a configuration, with all its modules.
 type pass struct {
 	*Report
-	anchors   Anchors
-	base      *hcl.EvalContext
-	chain     []*definition
-	inputs    map[string]bool
-	elsewhere map[string]elsewhere // by the name of a file
-	folders   []HostPath           // the modules'
-	contents  map[hcl.Body]*hcl.BodyContent
-	views     map[view]*definition
+	anchors     Anchors
+	base        *hcl.EvalContext
+	chain       []*definition
+	inputs      map[string]bool
+	elsewhere   map[string]elsewhere // by the name of a file
+	folders     []HostPath           // the modules'
+	contents    map[hcl.Body]*hcl.BodyContent
+	projections map[projection]*definition
 	// subject returns a resource as expressions see it.
 	subject func(*Resource) Subject
 	// copies is set in a later pass, which leaves the first one's definitions as they are.
@@ -82,7 +82,7 @@ type progress struct {
 func newEvaluator(anchors Anchors, report *Report, base *hcl.EvalContext) *evaluator {
 	e := &evaluator{namespace: newNamespace(""), pass: &pass{
 		Report: report, anchors: anchors, inputs: map[string]bool{}, contents: map[hcl.Body]*hcl.BodyContent{},
-		subject: (*Resource).declared, elsewhere: map[string]elsewhere{}, views: map[view]*definition{},
+		subject: (*Resource).declared, elsewhere: map[string]elsewhere{}, projections: map[projection]*definition{},
 	}}
 	if e.base = base; base == nil {
 		e.base = e.newBase()
@@ -93,7 +93,7 @@ func newEvaluator(anchors Anchors, report *Report, base *hcl.EvalContext) *evalu
 // again returns an evaluator of the same names, which sees resources through subject.
 func (e *evaluator) again(subject func(*Resource) Subject) *evaluator {
 	later := *e.pass
-	later.Report, later.subject, later.views, later.copies = &Report{}, subject, map[view]*definition{}, map[*definition]*definition{}
+	later.Report, later.subject, later.projections, later.copies = &Report{}, subject, map[projection]*definition{}, map[*definition]*definition{}
 	return &evaluator{&later, e.namespace}
 }
 

@@ -19,8 +19,8 @@ type pick struct {
 	failed    bool
 }
 
-// view names some outputs of every instance of a module block.
-type view struct {
+// projection names some outputs of every instance of a module block.
+type projection struct {
 	call    *moduleCall
 	outputs string
 }
@@ -94,9 +94,9 @@ func (s *scope) valueOfPick(p *pick) (cty.Value, bool) {
 		}
 		return cty.ObjectVal(byKey), ok
 	}
-	name := view{c, strings.Join(outputs, ",")}
-	if s.views[name] == nil {
-		s.views[name] = c.home.unnamed(modulePrefix+c.Labels[0], c.DefRange, func(s *scope) (cty.Value, bool) {
+	name := projection{c, strings.Join(outputs, ",")}
+	if s.projections[name] == nil {
+		s.projections[name] = c.home.unnamed(modulePrefix+c.Labels[0], c.DefRange, func(s *scope) (cty.Value, bool) {
 			values, ok := make([]cty.Value, len(c.instances)), true
 			for i, m := range c.instances {
 				value, found := s.outputsOf(m, outputs, p.at)
@@ -105,7 +105,7 @@ func (s *scope) valueOfPick(p *pick) (cty.Value, bool) {
 			return c.expansion.collect(values, func(i int) string { return c.instances[i].module.Key() }), ok
 		})
 	}
-	if d := s.views[name]; s.require(d, p.at) {
+	if d := s.projections[name]; s.require(d, p.at) {
 		return d.value, true
 	}
 	return cty.DynamicVal, false
