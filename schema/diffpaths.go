@@ -206,7 +206,9 @@ func (v view) mayCut(w *window, p HostPath) bool {
 
 // escapes reports whether the view may show what the patterns hid by way of a grant that it lacks: they are matched from each grant down.
 func (v view) escapes(hide []Pattern, dropped *window) bool {
-	if dropped.source == "" || slices.ContainsFunc(v, func(w window) bool { return w.source == dropped.source && w.target == dropped.target }) {
+	if dropped.source == "" || slices.ContainsFunc(v, func(w window) bool {
+		return w.source == dropped.source && w.target == dropped.target && w.reach != reachList // a list may be idle
+	}) {
 		return false
 	}
 	return slices.ContainsFunc(v, func(w window) bool {

@@ -164,7 +164,14 @@ func (a *app) driftCommand() *cobra.Command {
 	f := planFlags{options: plan.Options{DriftOnly: true}}
 	command := &cobra.Command{Use: "drift", Short: "Exit with 2 if anything has moved since it was applied", Args: cobra.NoArgs}
 	as := formatFlags(command)
+	watch := command.Flags().Bool("watch", false, "keep looking, and print each finding once, until interrupted")
+	interval := command.Flags().Duration("interval", sandform.DefaultWatchInterval, "with -watch, look at least this often")
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *watch {
+			return a.watch(command.Context(), *as, &f, *interval)
+		} else if command.Flags().Changed("interval") {
+			return errors.New("-interval needs -watch")
+		}
 		review, _, err := a.reviewAs(command.Context(), *as, &f)
 		if err == nil && review.Plan.Drifted() {
 			return exitCode(exitDiffers)
