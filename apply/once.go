@@ -9,6 +9,7 @@ import (
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/hostfs"
+	"github.com/sandform/sandform/schema"
 )
 
 // Once carries out a plan of plan.OneShot: it gets the images, runs the sandbox's
@@ -28,7 +29,7 @@ func Once(ctx context.Context, p *plan.Plan, runtime sandbox.Runtime, attach fun
 	request.Spec = request.Spec.Clone()
 	s := request.Spec.Sandbox
 	var command sandbox.Command
-	if command.Args = slices.Concat(s.Entrypoint, s.Command); len(command.Args) == 0 {
+	if command.Args = slices.Concat(s.Entrypoint, s.Command); len(command.Args) == 0 && s.Runtime != schema.RuntimeJS {
 		return 0, fmt.Errorf("%s has no command; give one after --", c.Address)
 	}
 	s.Entrypoint, s.Command, s.Health = nil, nil, nil
