@@ -159,7 +159,7 @@ func AcceptBaselines(ctx context.Context, source Source, addresses []schema.Addr
 		case c == nil:
 			return nil, fmt.Errorf("%s has not been applied; use sandform baseline record", r.Address)
 		case !c.Object.Running && c.Object.Spec.Sandbox.Status != schema.StatusOK:
-			return nil, fmt.Errorf("%s is %s, so its programs and ports cannot be seen; replace it, or use sandform baseline record", r.Address, c.Object.State)
+			return nil, fmt.Errorf("%s is %s, and only what runs can be approved; replace it, or use sandform baseline record", r.Address, c.Object.State)
 		}
 		spec := *c.Object.Spec.Sandbox
 		spec.Audit = r.Spec.Sandbox.Audit

@@ -3,6 +3,7 @@ package sandform
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -115,34 +116,49 @@ func (p *Project) Reveal(name string) (state.Output, error) {
 
 // Sandbox is a live sandbox.
 type Sandbox struct {
-	access sandbox.Access
-	id     string
-	limits schema.Limits
+	access  sandbox.Access
+	address schema.Address
+	id      string
+	limits  schema.Limits
 }
 
 // Sandbox returns the sandbox with a name such as worker, worker["a"] or sandbox.worker.
 func (p *Project) Sandbox(name string) (*Sandbox, error) {
-	address := schema.ParseAddress(name)
-	var names []string
-	var matches []*plan.Change
+	var applied []schema.Address
+	changes := map[schema.Address]*plan.Change{}
 	for _, c := range p.found.Changes {
 		if c.Address.Kind() == schema.KindSandbox && !c.Leftover {
-			if names = append(names, string(c.Address)); address.Covers(c.Address) {
-				matches = append(matches, c)
-			}
+			applied, changes[c.Address] = append(applied, c.Address), c
+		}
+	}
+	address, err := pickSandbox(name, applied, errors.New("has not been applied"))
+	if err != nil {
+		return nil, err
+	}
+	c := changes[address]
+	if c.Object == nil || c.Entry == nil || c.Entry.ID != c.Object.ID {
+		return nil, fmt.Errorf("%s is gone, or is not the one in the record; run sandform apply", c.Address)
+	}
+	return &Sandbox{access: p.sites.runtimes[c.Site.Name], address: address, id: c.Object.ID, limits: c.Actual.Sandbox.Limits}, nil
+}
+
+// pickSandbox returns the one applied address that a name means. absent completes the sentence for a name that has none.
+func pickSandbox(name string, applied []schema.Address, absent error) (schema.Address, error) {
+	address := schema.ParseAddress(name)
+	var names []string
+	var matches []schema.Address
+	for _, each := range applied {
+		if names = append(names, string(each)); address.Covers(each) {
+			matches = append(matches, each)
 		}
 	}
 	switch {
 	case len(matches) == 0:
-		return nil, fmt.Errorf("%s has not been applied; sandform status lists what has.%s", address, schema.DidYouMean(string(address), names))
+		return "", fmt.Errorf("%s %w; sandform status lists what is applied.%s", address, absent, schema.DidYouMean(string(address), names))
 	case len(matches) > 1:
-		return nil, fmt.Errorf("%s has %d instances; name one, such as '%s'", address, len(matches), matches[0].Address)
+		return "", fmt.Errorf("%s has %d instances; name one, such as '%s'", address, len(matches), matches[0])
 	}
-	c := matches[0]
-	if c.Object == nil || c.Entry == nil || c.Entry.ID != c.Object.ID {
-		return nil, fmt.Errorf("%s is gone, or is not the one in the record; run sandform apply", c.Address)
-	}
-	return &Sandbox{access: p.sites.runtimes[c.Site.Name], id: c.Object.ID, limits: c.Actual.Sandbox.Limits}, nil
+	return matches[0], nil
 }
 
 // Exec runs a command and returns its exit code. The sandbox's own timeout holds if it is the shorter.

@@ -15,6 +15,7 @@ import (
 	"github.com/sandform/sandform/internal/atomicfile"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/js"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
@@ -35,6 +36,9 @@ func Init(ctx context.Context, source Source, options InitOptions) (written []st
 	if !slices.Contains(Runtimes(), runtime) {
 		return nil, fmt.Errorf("this version of Sandform has no runtime %q; it has: %s", runtime, strings.Join(Runtimes(), ", "))
 	}
+	if runtime == schema.RuntimeJS && options.Image != "" {
+		return nil, errors.New("a JavaScript sandbox has no image; drop -image or -runtime")
+	}
 	if _, err = source.Find(); errors.Is(err, schema.ErrNoConfiguration) {
 		written, err = scaffold(cmp.Or(source.Dir, "."), runtime, options.Image)
 	} else if err == nil && options.Image != "" {
@@ -46,6 +50,12 @@ func Init(ctx context.Context, source Source, options InitOptions) (written []st
 	config, err := Validate(source)
 	if err != nil {
 		return written, err
+	}
+
+	if slices.Contains(config.Sites, schema.RuntimeJS) {
+		if _, err := js.Install(ctx); err != nil {
+			return written, err
+		}
 	}
 
 	var found []*plan.Site
@@ -84,8 +94,7 @@ include "/etc/sandform/profiles.sf.hcl" { optional = true }
 include "~/.config/sandform/profiles.sf.hcl" { optional = true }
 # include "./local.hcl" { optional = true }
 %s
-# Closed by default: no network, a read-only root, no capabilities, not root.
-# With no command it idles, and waits for: sandform exec main -- COMMAND
+%s
 sandbox "main" {
   %s
 
@@ -102,6 +111,18 @@ policy "small" {
   condition     = self.limits.memory <= bytes("1GiB")
   error_message = "${self.address} may use at most 1 GiB."
 }
+`
+
+const aboutPrograms = `# Closed by default: no network, a read-only root, no capabilities, not root.
+# With no command it idles, and waits for: sandform exec main -- COMMAND`
+
+const aboutScripts = `# Closed by default: no files, no network, and a meter on every call.
+# Apply runs the script, and keeps its heap for: sandform eval main SOURCE`
+
+const firstScript = `let count = 0;
+
+// Try: sandform send main 2
+globalThis.receiveMessage = (step) => (count += step);
 `
 
 const firstImage = `
@@ -131,15 +152,19 @@ func scaffold(dir, runtime, image string) (written []string, err error) {
 		return nil, err
 	}
 	imageBlock, files := fmt.Sprintf(firstImage, image, ""), "image = image.main"
-	if image == "" && runtime == schema.RuntimeProcess {
+	about, sample := aboutPrograms, [2]string{"app/hello.txt", "The sandbox can read what is in this folder.\n"}
+	switch {
+	case runtime == schema.RuntimeJS:
+		imageBlock, files, about, sample = "", `script = file("main.js")`, aboutScripts, [2]string{"main.js", firstScript}
+	case image == "" && runtime == schema.RuntimeProcess:
 		imageBlock, files = "", firstGrant
-	} else if image == "" {
+	case image == "":
 		imageBlock = fmt.Sprintf(firstImage, schema.FromScratch, ` # holds no programs; try "python:3.13-slim"`)
 	}
 	for _, file := range [][2]string{
-		{"app/hello.txt", "The sandbox can read what is in this folder.\n"},
+		sample,
 		{".gitignore", "/local.hcl\n"},
-		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, projectName(dir), runtime, imageBlock, files)},
+		{"main.sf.hcl", fmt.Sprintf(firstConfiguration, projectName(dir), runtime, imageBlock, about, files)},
 	} {
 		path := filepath.Join(dir, schema.Folder, file[0])
 		if _, err := os.Lstat(path); err == nil {

@@ -13,13 +13,16 @@ import (
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/docker"
+	jssite "github.com/sandform/sandform/sandbox/js/site"
 	"github.com/sandform/sandform/sandbox/process"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
 
 // Runtimes lists the runtimes that this build has.
-func Runtimes() []string { return []string{schema.RuntimeDocker, schema.RuntimeProcess} }
+func Runtimes() []string {
+	return []string{schema.RuntimeDocker, schema.RuntimeProcess, schema.RuntimeJS}
+}
 
 // connect reaches one project's objects at a site.
 func connect(ctx context.Context, site, project string) (sandbox.Runtime, error) {
@@ -35,6 +38,12 @@ func connect(ctx context.Context, site, project string) (sandbox.Runtime, error)
 		return engine()
 	case schema.RuntimeProcess:
 		return process.Open(project, sync.OnceValues(func() (images.Writer, error) { return engine() }))
+	case schema.RuntimeJS:
+		site, err := jssite.Open(project)
+		if err != nil {
+			return nil, err
+		}
+		return site, nil
 	}
 	return nil, fmt.Errorf("the project has objects at the site %q, which this version of Sandform cannot reach; upgrade it", site)
 }
@@ -113,6 +122,9 @@ func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.S
 	}
 	if err = add(); err == nil && process.Holds(project) {
 		err = add(schema.RuntimeProcess)
+	}
+	if err == nil && jssite.Holds(project) {
+		err = add(schema.RuntimeJS)
 	}
 	if err == nil && !recorded && !s.namedOnly && !slices.Contains(names, schema.RuntimeDocker) && hasRecord(ctx, schema.RuntimeDocker, project) {
 		err = add(schema.RuntimeDocker)

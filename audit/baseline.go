@@ -11,11 +11,17 @@ import (
 
 // Baseline is what is approved for the instances of one sandbox block.
 type Baseline struct {
-	shared    contents
+	shared    inside
 	instances map[schema.Address]variation
 }
 
-// contents holds three sorted sets.
+// inside is what is approved in a sandbox of either kind.
+type inside struct {
+	contents
+	Heap
+}
+
+// contents holds the three sorted sets of a sandbox of programs.
 type contents struct {
 	Files     []File    `json:"files"`
 	Processes []Process `json:"processes"`
@@ -24,8 +30,8 @@ type contents struct {
 
 // variation is how one instance differs from what the block's instances share.
 type variation struct {
-	contents
-	Without contents `json:"without"`
+	inside
+	Without inside `json:"without"`
 }
 
 // NewBaseline approves the instances of one block. What they share stands once,
@@ -34,7 +40,7 @@ func NewBaseline(snapshots map[schema.Address]Snapshot) *Baseline {
 	b := &Baseline{}
 	first := true
 	for _, snapshot := range snapshots {
-		if own := contentsOf(snapshot); first {
+		if own := insideOf(snapshot); first {
 			b.shared, first = own, false
 		} else {
 			b.shared = b.shared.minus(b.shared.minus(own))
@@ -49,12 +55,12 @@ func NewBaseline(snapshots map[schema.Address]Snapshot) *Baseline {
 // Accept approves one instance, and leaves the approval of the others as it is.
 // For a block with no instances it replaces the baseline.
 func (b *Baseline) Accept(address schema.Address, s Snapshot) {
-	own := contentsOf(s)
+	own := insideOf(s)
 	if address == address.Block() {
 		*b = Baseline{shared: own}
 		return
 	}
-	differs := variation{contents: own.minus(b.shared), Without: b.shared.minus(own)}
+	differs := variation{inside: own.minus(b.shared), Without: b.shared.minus(own)}
 	if differs.empty() && differs.Without.empty() {
 		delete(b.instances, address)
 		return
@@ -66,13 +72,16 @@ func (b *Baseline) Accept(address schema.Address, s Snapshot) {
 }
 
 // approved returns what holds for one instance. With no baseline, nothing is approved.
-func (b *Baseline) approved(address schema.Address) contents {
+func (b *Baseline) approved(address schema.Address) inside {
 	if b == nil {
-		return contents{}
+		return inside{}
 	}
 	own := b.instances[address]
 	kept := b.shared.minus(own.Without)
-	return contents{append(kept.Files, own.Files...), append(kept.Processes, own.Processes...), append(kept.Ports, own.Ports...)}
+	return inside{
+		contents{append(kept.Files, own.Files...), append(kept.Processes, own.Processes...), append(kept.Ports, own.Ports...)},
+		Heap{append(kept.Globals, own.Globals...), append(kept.Altered, own.Altered...)},
+	}
 }
 
 // Entries lists what is approved for a block, a line each. A large baseline is one line, with its digest.
@@ -81,14 +90,19 @@ func (b *Baseline) Entries(block schema.Address) (lines []string) {
 	if b == nil {
 		return nil
 	}
-	add := func(whose schema.Address, note string, c contents) {
+	add := func(whose schema.Address, note string, c inside) {
 		for _, entry := range slices.Concat(spell(c.Files), spell(c.Processes), spell(c.Ports)) {
 			lines = append(lines, string(whose)+note+": "+entry)
+		}
+		for kind, names := range map[string][]Name{KindGlobal: c.Globals, KindBuiltin: c.Altered} {
+			for _, name := range spell(names) {
+				lines = append(lines, string(whose)+note+": "+kind+" "+name)
+			}
 		}
 	}
 	add(block, "", b.shared)
 	for address, own := range b.instances {
-		add(address, "", own.contents)
+		add(address, "", own.inside)
 		add(address, " lacks", own.Without)
 	}
 	if slices.Sort(lines); len(lines) > most {
@@ -97,17 +111,26 @@ func (b *Baseline) Entries(block schema.Address) (lines []string) {
 	return lines
 }
 
-func contentsOf(s Snapshot) contents {
-	return contents{setOf(s.Files), setOf(s.Processes), setOf(s.Ports)}
+func insideOf(s Snapshot) inside {
+	return inside{contents{setOf(s.Files), setOf(s.Processes), setOf(s.Ports)}, Heap{setOf(s.Globals), setOf(s.Altered)}}
 }
 
-func (c contents) minus(other contents) contents {
-	return contents{subtract(c.Files, other.Files), subtract(c.Processes, other.Processes), subtract(c.Ports, other.Ports)}
+func (c inside) minus(other inside) inside {
+	return inside{
+		contents{subtract(c.Files, other.Files), subtract(c.Processes, other.Processes), subtract(c.Ports, other.Ports)},
+		c.Heap.minus(other.Heap),
+	}
 }
 
-func (c contents) empty() bool { return len(c.Files)+len(c.Processes)+len(c.Ports) == 0 }
+func (c inside) empty() bool {
+	return len(c.Files)+len(c.Processes)+len(c.Ports)+len(c.Globals)+len(c.Altered) == 0
+}
 
-// item is a File, a Process or a Port.
+func (c inside) members() []string {
+	return slices.Concat(c.contents.members(), list("globals", c.Globals), list("altered_builtins", c.Altered))
+}
+
+// item is a File, a Process, a Port or a Name.
 type item[T any] interface {
 	comparable
 	lasting() T

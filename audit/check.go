@@ -28,11 +28,14 @@ const (
 
 // Check returns how a sandbox departs from its baseline. A clean sandbox costs one
 // capture. Otherwise Check looks again, and reports only the paths, processes and
-// sockets that depart every time. It fails only when ctx ends.
+// sockets that depart every time. It fails only when ctx ends, or there is no engine to read a heap with.
 func Check(
 	ctx context.Context, in Inspector, id string, address schema.Address, sandbox *schema.Sandbox, b *Baseline,
 ) ([]Departure, error) {
 	approved := b.approved(address)
+	if isHeap(sandbox) {
+		return checkHeap(ctx, in, id, sandbox, approved.Heap)
+	}
 	ignored := scan.Ignores(IgnorePatterns(sandbox))
 	approved.Files = without(approved.Files, func(file File) bool { return ignored.Match(string(file.Path)) })
 
@@ -44,7 +47,7 @@ func Check(
 			return nil, context.Cause(ctx)
 		}
 		if err == nil {
-			if suspects = persisting(suspects, compare(approved, live)); len(suspects) == 0 {
+			if suspects = persisting(suspects, compare(approved.contents, live)); len(suspects) == 0 {
 				return nil, nil
 			}
 		}
@@ -118,6 +121,9 @@ func (d departures) sorted() []Departure {
 func Gate(
 	ctx context.Context, in Inspector, id string, address schema.Address, sandbox *schema.Sandbox, b *Baseline,
 ) ([]Departure, error) {
+	if isHeap(sandbox) {
+		return Check(ctx, in, id, address, sandbox, b)
+	}
 	start := time.Now()
 	if err := pause(ctx, headStart); err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 // Name and Detail come from inside the sandbox, and are not escaped.
 type Departure struct {
 	Change string `json:"change"` // Added, Removed, Changed or Uninspected
-	Kind   string `json:"kind"`   // KindFile, KindProcess or KindPort
+	Kind   string `json:"kind"`   // one of the Kind constants
 	Name   string `json:"name"`
 	Detail string `json:"detail,omitempty"`
 }

@@ -61,12 +61,12 @@ func (p parser) variation() (variation, error) {
 		if key == "without" {
 			return p.object(func(key string) error { return p.member(key, &own.Without) })
 		}
-		return p.member(key, &own.contents)
+		return p.member(key, &own.inside)
 	})
 	return own, err
 }
 
-func (p parser) member(key string, into *contents) error {
+func (p parser) member(key string, into *inside) error {
 	switch key {
 	case "files":
 		return entries(p, &into.Files, File.validate)
@@ -74,6 +74,10 @@ func (p parser) member(key string, into *contents) error {
 		return entries(p, &into.Processes, func(Process) error { return nil })
 	case "ports":
 		return entries(p, &into.Ports, Port.validate)
+	case "globals":
+		return entries(p, &into.Globals, func(Name) error { return nil })
+	case "altered_builtins":
+		return entries(p, &into.Altered, func(Name) error { return nil })
 	}
 	return fmt.Errorf("unknown field %q", key)
 }

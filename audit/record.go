@@ -26,6 +26,9 @@ const (
 // every program and port that it saw, and the files, of which those that kept changing are volatile.
 // It fails if any part cannot be inspected.
 func Record(ctx context.Context, in Inspector, id string, sandbox *schema.Sandbox) (Snapshot, error) {
+	if isHeap(sandbox) {
+		return recordHeap(ctx, in, id, sandbox)
+	}
 	r := recording{files: map[scan.Text]*history{}, processes: map[Process]int{}, ports: map[Port]int{}}
 	start := time.Now()
 	var lastNews time.Duration

@@ -24,9 +24,10 @@ type Inspector interface {
 
 // Snapshot is what is inside a sandbox.
 type Snapshot struct {
-	Files       []File
-	Processes   []Process
-	Ports       []Port
+	Files     []File
+	Processes []Process
+	Ports     []Port
+	Heap
 	Uninspected []Gap
 	// Vanished is nil while the sandbox runs. After that it says, for each
 	// mount point, whether its files were in memory and went with the sandbox.

@@ -55,7 +55,7 @@ func TestEachInstanceKeepsItsOwnApproval(t *testing.T) {
 			t.Fatal(err)
 		}
 		for address, snapshot := range approved {
-			if got, want := loaded.approved(address), contentsOf(snapshot); !got.minus(want).empty() || !want.minus(got).empty() {
+			if got, want := loaded.approved(address), insideOf(snapshot); !got.minus(want).empty() || !want.minus(got).empty() {
 				t.Fatalf("%s: got %+v, want %+v", address, got, want)
 			}
 		}

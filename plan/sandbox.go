@@ -47,6 +47,7 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 	if err != nil {
 		return err
 	}
+	unreadable := p.readSnapshot(c)
 	p.implyVolumes(c, config)
 	p.readSeccomp(c)
 	p.readSecrets(c)
@@ -70,6 +71,8 @@ func (p *planner) planSandbox(ctx context.Context, c *Change) error {
 	}
 	if !c.Action.Makes() && !waits {
 		c.Unknown = nil
+	} else if unreadable != nil {
+		p.refuse(c, "snapshot", "", "%s", schema.Sentence(unreadable))
 	}
 	if elsewhere && !c.Action.Makes() {
 		p.Unchecked = append(p.Unchecked, fmt.Sprintf("the host paths of %s, which are those of the checkout in %s", c.Address.Block(), c.Object.Anchors.Dir))
@@ -182,6 +185,9 @@ func merged(under, over map[string]string) map[string]string {
 // chooseUser settles the user's numbers, and reports whether the host's paths had a say.
 func (p *planner) chooseUser(ctx context.Context, c *Change, image schema.ImageConfig, layout *hostfs.Layout) (ownerRuns bool, err error) {
 	s := c.Desired.Sandbox
+	if s.Runtime == schema.RuntimeJS { // a guest is no process, and has no user
+		return false, nil
+	}
 	own := s.User != ""
 	if !own {
 		s.User = schema.User(image.User)
@@ -246,6 +252,20 @@ func (p *planner) implyVolumes(c *Change, image schema.ImageConfig) {
 		p.decide(volume, nil)
 		s.Mounts = schema.SortSet(append(slices.Clip(s.Mounts), schema.Mount{Target: schema.MountPoint(target), Volume: string(address), Writable: true}))
 	}
+}
+
+// readSnapshot notes the digest of the heap that the sandbox starts from. Its error matters only if the sandbox is to be made.
+func (p *planner) readSnapshot(c *Change) (err error) {
+	s := c.Desired.Sandbox
+	if s.Snapshot == "" {
+		return nil
+	}
+	checker, able := c.Site.Observer.(sandbox.SnapshotChecker)
+	if !able {
+		return fmt.Errorf("the site %s cannot start a sandbox from a snapshot", c.Site.Name)
+	}
+	s.SnapshotHash, err = checker.CheckSnapshot(p.Config.Anchors.Abs(s.Snapshot), s.Limits)
+	return err
 }
 
 func (p *planner) readSeccomp(c *Change) {

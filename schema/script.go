@@ -34,6 +34,12 @@ func (l *loader) refuseMisplaced(r *Resource) (ok bool) {
 		return true
 	}
 	bare.setDefaults()
+	if r == l.config.OneShot && !r.Sets("command") && !r.Sets("entrypoint") { // what run is given is source
+		bare.Entrypoint, bare.Command = s.Entrypoint, s.Command
+	}
+	if s.Snapshot != "" { // so that no other sandbox may write it
+		l.inputs[l.config.Anchors.Abs(s.Snapshot)] = true
+	}
 	ok = true
 	for _, d := range diffStruct(nil, "", reflect.ValueOf(*bare), reflect.ValueOf(*s), false) {
 		switch {

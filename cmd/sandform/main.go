@@ -141,6 +141,7 @@ func (a *app) commands() *cobra.Command {
 			a.auditCommand(), a.doctorCommand(), a.versionCommand(),
 		}},
 		{"Use:", []*cobra.Command{a.runCommand(), a.shellCommand(), a.execCommand(), a.cpCommand()}},
+		{"JavaScript:", a.javaScriptCommands()},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sandform/sandform"
 	"github.com/sandform/sandform/internal/attach"
@@ -31,8 +32,26 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) shellCommand() *cobra.Command {
-	return a.oneShotCommand(&cobra.Command{Use: "shell [NAME]", Short: "Run a shell in a new sandbox"},
-		[]string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"})
+	command := a.oneShotCommand(&cobra.Command{Use: "shell [NAME]", Short: "Run a shell in a new sandbox, or a REPL in a JavaScript one"}, sandbox.Shell())
+	inNew := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
+		hasRules := false
+		command.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) { hasRules = hasRules || flag.Changed })
+		if hasRules || len(args) > 1 || command.ArgsLenAtDash() >= 0 {
+			return inNew(command, args)
+		}
+		script, err := sandform.OpenScript(command.Context(), a.source, append(args, string(schema.DefaultSandbox))[0])
+		if err != nil { // a new sandbox needs no record, and says what else is wrong
+			return inNew(command, args)
+		}
+		var attached attach.Attachment
+		var streams sandbox.Command
+		detach := attached.Everything(&streams)
+		code, err := script.Shell(command.Context(), streams)
+		detach()
+		return passOn(attached.Outcome(code, err))
+	}
+	return command
 }
 
 func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Command {
