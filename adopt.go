@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sandform/sandform/convert"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/policy"
 	"github.com/sandform/sandform/sandbox/docker"
@@ -28,4 +29,19 @@ func Audit(ctx context.Context, names []string, stopped bool) (*policy.Audit, er
 		return nil, err
 	}
 	return policy.JudgeContainers(containers, engine, engine.Host()), nil
+}
+
+// ConvertContainer writes a container of the current Docker engine as HCL. It changes nothing.
+func ConvertContainer(ctx context.Context, name string) (convert.Result, error) {
+	engine, err := docker.Connect(ctx, "", docker.Programs{})
+	if err != nil {
+		return convert.Result{}, err
+	}
+	defer engine.Close()
+	containers, err := engine.Survey(ctx, []string{name}, true)
+	if err != nil {
+		return convert.Result{}, err
+	}
+	image, _, err := engine.LookupImage(ctx, containers[0].Spec.ImageID)
+	return convert.Container(containers[0], image.Config), err
 }

@@ -1,5 +1,5 @@
-// Package convert turns other tools' rule files into Sandform's language. The
-// result may grant less than its source, and never more. It imports only internal packages.
+// Package convert turns Compose files, containers and py-sandboxes rules into Sandform's
+// language, and names what it cannot carry over. It imports schema and sandbox, and no runtime.
 package convert
 
 import (
@@ -20,7 +20,7 @@ import (
 // Result is a converted file.
 type Result struct {
 	HCL []byte
-	// Notes name what was kept only as a comment, or has become narrower.
+	// Notes name what was not carried over, or has changed.
 	Notes []string
 }
 
@@ -51,7 +51,7 @@ type converter struct {
 	errs      []error
 }
 
-// PySandboxes converts a rule file of py-sandboxes. Its error lists every line that is wrong.
+// PySandboxes converts a rule file of py-sandboxes. The result may grant less, and never more. Its error lists every line that is wrong.
 func PySandboxes(file string) (Result, error) {
 	c := &converter{lists: map[string][]entry{}, variables: map[string]*string{}, seen: map[string]bool{}}
 	if err := c.read(file, false); err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -58,7 +59,8 @@ func (a *app) validateCommand() *cobra.Command {
 				}
 			}
 			if plan.Refuses(checks) {
-				return sandform.ErrRefused
+				a.complain(errors.New("a policy refused the configuration; change it, or add a waiver"))
+				return exitCode(exitRefused)
 			}
 			a.say("The configuration is valid.")
 			return nil
@@ -150,9 +152,9 @@ func format(file string, write bool) (changed bool, err error) {
 
 func (a *app) convertCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "convert FILE", Short: "Print a .py-sandboxes file as HCL", Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			result, err := convert.PySandboxes(a.path(args[0]))
+		Use: "convert SOURCE...", Short: "Print Compose files, container:NAME or a .py-sandboxes file as HCL", Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			result, err := a.convert(command.Context(), args)
 			if err != nil {
 				return err
 			}
@@ -163,4 +165,22 @@ func (a *app) convertCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func (a *app) convert(ctx context.Context, sources []string) (convert.Result, error) {
+	var composeFiles []string
+	for _, source := range sources {
+		if slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(source))) {
+			composeFiles = append(composeFiles, a.path(source))
+		}
+	}
+	switch name, isContainer := strings.CutPrefix(sources[0], "container:"); {
+	case isContainer && len(sources) == 1:
+		return sandform.ConvertContainer(ctx, name)
+	case len(composeFiles) == len(sources):
+		return convert.Compose(ctx, composeFiles...)
+	case len(sources) > 1:
+		return convert.Result{}, errors.New("only Compose files, named *.yaml, *.yml or *.json, can be converted together")
+	}
+	return convert.PySandboxes(a.path(sources[0]))
 }
