@@ -215,6 +215,9 @@ func (a *app) historyCommand() *cobra.Command {
 			for _, change := range event.Changes {
 				a.say("     %s", change)
 			}
+			for _, approver := range event.Approvers {
+				a.say("     approved by %s", approver)
+			}
 		}
 		return nil
 	})
