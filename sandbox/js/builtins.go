@@ -1,6 +1,7 @@
 package js
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 )
@@ -59,11 +60,15 @@ func (m *machine) isExtensible(object value) bool {
 	return m.invoke(jsIsExtensible, m.Context, uint64(object)) != 0
 }
 
-// keyName gives a symbol's description in brackets, and cuts long names short.
+// keyName gives a symbol's description in brackets, and ends a name that it must cut or mend with a digest.
 func (m *machine) keyName(key atom) string {
 	const longest = 256
 	v := value(m.invoke(jsAtomToString, m.Context, uint64(key)))
-	name := strings.ToValidUTF8(m.textOr(v, longest, ""), "\uFFFD")
+	exact := m.textOr(v, MaxMemory, "")
+	name := strings.ToValidUTF8(exact[:min(len(exact), longest)], "\uFFFD")
+	if name != exact {
+		name += "…" + digest([]byte(exact))[:16]
+	}
 	if value(m.invoke(jsAtomToValue, m.Context, uint64(key))).tag() == tagSymbol {
 		return "[" + name + "]"
 	}
@@ -108,11 +113,19 @@ func (m *machine) walkBuiltins() []builtin {
 	}
 	add(m.Global, func() string { return "" })
 	describeAdded()
-	for class := uint64(1); m.invoke(jsIsRegisteredClass, m.Runtime, class) != 0; class++ {
+	const maxClasses = 256
+	for class := range uint64(maxClasses) {
+		if m.invoke(jsIsRegisteredClass, m.Runtime, class) == 0 {
+			continue
+		}
 		add(value(m.invoke(jsGetClassProto, m.Context, class)), func() string {
-			return "%" + strings.ReplaceAll(m.keyName(atom(m.invoke(jsGetClassName, m.Runtime, class))), " ", "") + ".prototype%"
+			name := cmp.Or(m.keyName(atom(m.invoke(jsGetClassName, m.Runtime, class))), "AsyncFromSyncIterator") // the one without
+			return "%" + strings.ReplaceAll(name, " ", "") + ".prototype%"
 		})
 	}
+	noFormat := cString(m, "")
+	add(m.prototypeOf(value(m.invoke(jsNewInternalError, m.Context, noFormat.pointer(), 0))), func() string { return "%InternalError.prototype%" })
+	m.giveBack(noFormat)
 	for i := 0; i < len(found); i++ {
 		describeAdded()
 		b := found[i]

@@ -26,6 +26,9 @@ func (s *Sandbox) call(ctx context.Context, body func() (json.RawMessage, error)
 	defer func() {
 		last := len(s.calls) - 1
 		s.calls[last], s.calls, s.lastSteps = nil, s.calls[:last], m.steps()
+		if last == 0 {
+			m.rest()
+		}
 		s.returned.Broadcast()
 		if closeErr := s.releaseIfDone(); closeErr != nil {
 			err = errors.Join(err, closeErr)

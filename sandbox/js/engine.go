@@ -77,23 +77,21 @@ func newEngine(r *release, wasm []byte) (*engine, error) {
 	if err != nil {
 		cache = "" // without one, starting is only slower
 	}
-	module, err := cached(cache, "module", r.module, func() ([]byte, error) {
-		return instrument.Rewrite(wasm, instrument.Plan{Functions: functionNames[:], Refuel: refuelImport})
-	})
+	module, err := cached(cache, "module", r.module, func() ([]byte, error) { return instrumented(wasm) })
 	if err != nil {
 		return nil, err
 	}
 	if err := e.compileCached(cache, module); err != nil {
 		return nil, err
 	}
-	encoded, err := cached(cache, "image", r.image, e.buildImage)
-	if err == nil {
-		e.image, err = decodeImage(encoded)
-	}
-	if err != nil {
+	if err := e.loadImage(cache); err != nil {
 		return nil, errors.Join(err, e.runtime.Close(context.Background()))
 	}
 	return e, nil
+}
+
+func instrumented(wasm []byte) ([]byte, error) {
+	return instrument.Rewrite(wasm, instrument.Plan{Functions: functionNames[:], Refuel: refuelImport})
 }
 
 // cached returns the content with the given digest, from the folder or else from build.

@@ -23,6 +23,7 @@ const (
 	jsFreeCString
 	jsFreePropertyEnum
 	jsFreeValue
+	jsGetClassID
 	jsGetClassName
 	jsGetClassProto
 	jsGetException
@@ -40,6 +41,7 @@ const (
 	jsJSONStringify
 	jsNewAtom
 	jsNewError
+	jsNewInternalError
 	jsNewStringLen
 	jsParseJSON
 	jsPromiseResult
@@ -71,6 +73,7 @@ var functionNames = [...]string{
 	jsFreeCString:            "JS_FreeCString",
 	jsFreePropertyEnum:       "JS_FreePropertyEnum",
 	jsFreeValue:              "JS_FreeValue",
+	jsGetClassID:             "JS_GetClassID",
 	jsGetClassName:           "JS_GetClassName",
 	jsGetClassProto:          "JS_GetClassProto",
 	jsGetException:           "JS_GetException",
@@ -88,6 +91,7 @@ var functionNames = [...]string{
 	jsJSONStringify:          "JS_JSONStringify",
 	jsNewAtom:                "JS_NewAtom",
 	jsNewError:               "JS_NewError",
+	jsNewInternalError:       "JS_NewInternalError",
 	jsNewStringLen:           "JS_NewStringLen",
 	jsParseJSON:              "JS_ParseJSON",
 	jsPromiseResult:          "JS_PromiseResult",

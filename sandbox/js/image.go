@@ -60,11 +60,14 @@ func (e *engine) buildImage() ([]byte, error) {
 	return append(encoded, m.heap()[:used]...), err
 }
 
-func decodeImage(encoded []byte) (image, error) {
-	var decoded image
-	size, err := binary.Decode(encoded, binary.LittleEndian, &decoded.roots)
-	decoded.heap = encoded[size:]
-	return decoded, err
+func (e *engine) loadImage(cache string) error {
+	encoded, err := cached(cache, "image", e.release.image, e.buildImage)
+	if err != nil {
+		return err
+	}
+	size, err := binary.Decode(encoded, binary.LittleEndian, &e.image.roots)
+	e.image.heap = encoded[size:]
+	return err
 }
 
 func (m *machine) initialize() {

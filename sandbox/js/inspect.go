@@ -2,10 +2,13 @@ package js
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 )
 
 // Inventory is how a guest's world differs from a fresh one.
+// Of names that would read alike, the later ones end in " (2)", " (3)" and so on.
 type Inventory struct {
 	// Globals are the names that the guest added, by assignment, var, function, let, const or class, sorted.
 	Globals []string
@@ -13,6 +16,9 @@ type Inventory struct {
 	// such as "Array.prototype.push", sorted. A path ends in "[[Prototype]]" for a swapped prototype,
 	// and in "[[Extensible]]" for an object that was closed to additions.
 	Altered []string
+	// Patches has a digest for each path in Altered, which changes when that built-in is patched anew. It covers
+	// a property's attributes, a primitive's value and a function's source, but not what an object or closure holds.
+	Patches map[string]string
 }
 
 // Inspect compares the heap with a fresh one. It works on a copy, and runs none of the guest's code.
@@ -52,55 +58,78 @@ func (i inspector) interrupted() error {
 }
 
 func (m *machine) compare(builtins []builtin) Inventory {
-	var globals, altered []string
+	var globals, altered distinctNames
+	patches := map[string]string{}
 	for _, b := range builtins {
-		alter := func(name string) { altered = append(altered, join(b.path, name)) }
-		if m.prototypeOf(b.object) != b.prototype {
-			alter("[[Prototype]]")
+		alter := func(name string, now property) {
+			patches[altered.add(join(b.path, name))] = m.fingerprint(builtins, now)
+		}
+		if prototype := m.prototypeOf(b.object); prototype != b.prototype {
+			alter("[[Prototype]]", property{value: prototype})
 		}
 		if m.isExtensible(b.object) != b.extensible {
-			alter("[[Extensible]]")
+			alter("[[Extensible]]", property{})
 		}
 		for _, fresh := range b.properties {
-			if m.ownProperty(b.object, fresh.key) != fresh || b.path == "Error" && m.settingChanged(b.object, fresh) {
-				alter(m.keyName(fresh.key))
+			if now := m.ownProperty(b.object, fresh.key); now != fresh {
+				alter(m.keyName(fresh.key), now)
+			} else if setting, changed := m.setting(b, fresh); changed {
+				alter(m.keyName(fresh.key), property{value: setting})
 			}
 		}
 		for _, key := range m.keys(b.object) {
 			switch {
 			case b.has(key):
 			case b.object == m.Global:
-				globals = append(globals, m.keyName(key))
+				globals.add(m.keyName(key))
 			default:
-				alter(m.keyName(key))
+				alter(m.keyName(key), m.ownProperty(b.object, key))
 			}
 		}
 	}
-	for _, key := range m.keys(value(m.invoke(jsGetGlobalLexicalObject, m.Context))) {
-		globals = append(globals, m.keyName(key))
+	lexical := value(m.invoke(jsGetGlobalLexicalObject, m.Context))
+	for _, key := range m.keys(lexical) {
+		globals.add(m.keyName(key))
 		if builtins[0].has(key) { // it hides the built-in from every script
-			altered = append(altered, m.keyName(key))
+			patches[altered.add(m.keyName(key))] = m.fingerprint(builtins, m.ownProperty(lexical, key))
 		}
 	}
-	slices.Sort(globals)
-	slices.Sort(altered)
-	return Inventory{Globals: slices.Compact(globals), Altered: slices.Compact(altered)}
+	return Inventory{Globals: globals.sorted(), Altered: altered.sorted(), Patches: patches}
 }
+
+// distinctNames numbers the keys that read alike, such as two symbols, so that one cannot hide behind another.
+type distinctNames struct{ uses map[string]int }
+
+func (d *distinctNames) add(name string) string {
+	if d.uses == nil {
+		d.uses = map[string]int{}
+	}
+	distinct := name
+	for d.uses[distinct] > 0 {
+		d.uses[name]++
+		distinct = fmt.Sprintf("%s (%d)", name, d.uses[name])
+	}
+	d.uses[distinct] = 1
+	return distinct
+}
+
+func (d *distinctNames) sorted() []string { return slices.Sorted(maps.Keys(d.uses)) }
 
 func (b *builtin) has(key atom) bool {
 	return slices.ContainsFunc(b.properties, func(p property) bool { return p.key == key })
 }
 
-// settingChanged covers Error.prepareStackTrace and Error.stackTraceLimit, which QuickJS keeps behind
+// setting covers Error.prepareStackTrace and Error.stackTraceLimit, which QuickJS keeps behind
 // accessors of its own. The caller has seen that the accessor is still that one.
-func (m *machine) settingChanged(errorConstructor value, accessor property) bool {
-	if !accessor.getter.isObject() {
-		return false
+func (m *machine) setting(b builtin, accessor property) (now value, changed bool) {
+	if b.path != "Error" || !accessor.getter.isObject() {
+		return undefined, false
 	}
 	const freshStackTraceLimit value = 10
 	fresh := undefined
 	if m.keyName(accessor.key) == "stackTraceLimit" {
 		fresh = freshStackTraceLimit
 	}
-	return value(m.invoke(jsGetProperty, m.Context, uint64(errorConstructor), uint64(accessor.key))) != fresh
+	now = value(m.invoke(jsGetProperty, m.Context, uint64(b.object), uint64(accessor.key)))
+	return now, now != fresh
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"github.com/sandform/sandform/internal/atomicfile"
 	"github.com/sandform/sandform/internal/userdir"
@@ -113,7 +114,7 @@ func (r *release) fetch(ctx context.Context) ([]byte, error) {
 	}
 	defer os.RemoveAll(dir)
 	npm := exec.CommandContext(ctx, "npm", "pack", "--ignore-scripts", "--loglevel=error", "--prefix=.", r.String())
-	npm.Dir = dir
+	npm.Dir, npm.WaitDelay = dir, time.Second
 	if output, err := npm.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("npm pack: %w%s", err, bytes.TrimRight(append([]byte("\n"), output...), "\r\n"))
 	}

@@ -18,8 +18,6 @@ const (
 	// heapStart ends the C stack, which grows down from it. Nothing below it outlives a call.
 	heapStart    = 1 << 20
 	wasmPageSize = 64 << 10
-	// maxNesting bounds how often guest and host can call each other, as each level takes a native stack.
-	maxNesting = 128
 )
 
 // machine is one instance of the engine. Its memory is the guest's, so nothing read from it is trusted.
@@ -33,14 +31,9 @@ type machine struct {
 	memoryLimit  int64
 	stackPointer api.MutableGlobal
 	self         context.Context // leads the imports back here
-	entries      []*entry        // one for each level of nesting, as an api.Function is not re-entrant
+	entries      []*entry
 	nesting      int
 	halted       error
-}
-
-type entry struct {
-	function api.Function
-	stack    [1 + instrument.MaxArguments]uint64
 }
 
 // newMachine returns a machine that holds only the engine's static data, and whose heap can grow to memoryLimit.
@@ -105,29 +98,6 @@ func (m *machine) halt(reason error) {
 }
 
 func (m *machine) fault(cause error) { m.halt(fmt.Errorf("%w: %w", ErrFault, cause)) }
-
-func (m *machine) invoke(f function, args ...uint64) uint64 {
-	if m.nesting == len(m.entries) {
-		if m.nesting > maxNesting {
-			m.halt(fmt.Errorf("%w: guest and host are nested more than %d deep", ErrStackLimit, maxNesting))
-		}
-		m.entries = append(m.entries, &entry{function: m.module.ExportedFunction(instrument.Call)})
-	}
-	e := m.entries[m.nesting]
-	e.stack[0] = uint64(f)
-	copy(e.stack[1:], args)
-	m.nesting++
-	err := e.function.CallWithStack(m.self, e.stack[:])
-	m.nesting--
-	if err != nil {
-		trap, _, _ := strings.Cut(err.Error(), "\n") // the rest is a trace of numbered functions
-		if trap == "stack overflow" {
-			m.halt(fmt.Errorf("%w inside the engine", ErrStackLimit))
-		}
-		m.fault(errors.New(trap))
-	}
-	return e.stack[0]
-}
 
 // bytes returns a view of memory, which is good until the engine next runs.
 func (m *machine) bytes(address, length uint32) []byte {

@@ -15,12 +15,17 @@ func echo(_ context.Context, message json.RawMessage) (json.RawMessage, error) {
 func TestMessagesCrossBothWays(t *testing.T) {
 	s := create(t, js.Options{OnMessage: echo})
 	evaluate(t, s, `globalThis.receiveMessage = message => sendMessage(message)`)
-	for _, message := range []json.RawMessage{nil, []byte(`null`), []byte(`0`), []byte(`""`), []byte(`{"__proto__":[1.5,"é",false]}`)} {
+	for _, message := range []json.RawMessage{nil, []byte(`null`), []byte(`0`), []byte(`true`), []byte(`false`),
+		[]byte(`-2147483648`), []byte(`2147483648`), []byte(`-1.5`), []byte(`""`), []byte(`{"__proto__":[1.5,"é",false]}`)} {
 		if answer, err := s.Send(t.Context(), message); err != nil || show(answer) != show(message) {
 			t.Errorf("%s came back as %s, %v", show(message), show(answer), err)
 		}
 	}
 	expect(t, s, `try { sendMessage(1n) } catch (e) { e.name }`, `"TypeError"`)
+	evaluate(t, s, `receiveMessage = n => Object.is(n, -0)`)
+	if answer, err := s.Send(t.Context(), []byte(`-0`)); show(answer) != "true" {
+		t.Errorf("-0 lost its sign: %s, %v", answer, err)
+	}
 	expect(t, create(t, js.Options{}), `sendMessage(1)`, `undefined`)
 }
 
@@ -30,7 +35,7 @@ func TestSendRefuses(t *testing.T) {
 		t.Errorf("with no receiver: %v", err)
 	}
 	evaluate(t, s, `var calls = 0; function receiveMessage() { calls++ }`)
-	for _, message := range []string{`{a: 1}`, `1 2`, "1\x002", `[1,]`, `'a'`} {
+	for _, message := range []string{`{a: 1}`, `1 2`, "1\x002", `[1,]`, `'a'`, `01`, `+1`, `-`, `1_0`, "\"\xff\""} {
 		if _, err := s.Send(t.Context(), []byte(message)); err == nil || !strings.Contains(err.Error(), "the message is not JSON") {
 			t.Errorf("%q gave %v", message, err)
 		}

@@ -19,8 +19,8 @@ type release struct {
 var releases = [...]release{{
 	version: "3.11.1",
 	engine:  "620dec23ff7e306113f6c5512f7db94aa1539700a4c5e6e8fe6c2290457d33e8",
-	module:  "5bea0d516ed9b0c06e98c3694a0f92a14f51bfb351fd5ab39c93512242d5c4c4",
-	image:   "7720454d0406a393b6a929b618cf55f4e611a08cbb25b1d54858b3ffe942d57a",
+	module:  "ba02ab93a028881238346f85e2d032e5f458db7039341214bcf1bd101a88cb4b",
+	image:   "b1112dc6a6bb726aa23de3b8a9363c9d7475a819930ac93815909ce6f42d5cac",
 }}
 
 func findRelease(engineDigest string) *release {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -77,6 +78,7 @@ func TestEvaluate(t *testing.T) {
 		{`evaluate("let inner = a * 10; inner") + 1`, `21`}, {`inner`, `20`},
 		{`try { evaluate("(") } catch (e) { e.name }`, `"SyntaxError"`},
 		{`"` + strings.Repeat("x", 5000) + `".length`, `5000`},
+		{"\ufeff// saved on Windows\r\n`a\r\nb`\r\n", `"a\nb"`},
 		{`JSON.stringify = JSON.parse = null; [1]`, `[1]`},
 	} {
 		expect(t, s, c[0], c[1])
@@ -191,6 +193,21 @@ func TestClock(t *testing.T) {
 	now := time.Date(2030, 6, 1, 12, 0, 0, 5e6, time.FixedZone("", 3600))
 	s := create(t, js.Options{Clock: func() time.Time { return now }})
 	expect(t, s, `[new Date(), new Date().getHours()]`, `["2030-06-01T11:00:00.005Z",11]`)
+}
+
+func TestSandboxesRunInParallel(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	other := create(t, js.Options{})
+	s := spinning(t, func(*js.Sandbox) {
+		defer cancel()
+		runtime.GC() // which waits for every goroutine to yield
+		if result, err := other.Evaluate(ctx, `6 * 7`); show(result) != "42" {
+			t.Errorf("beside a spinning guest: %s, %v", result, err)
+		}
+	})
+	if _, err := s.Evaluate(ctx, `console.log(); /(a+)+b/.test("a".repeat(99))`); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestSandboxesShareNothing(t *testing.T) {
