@@ -91,7 +91,7 @@ func applyTwin(ctx context.Context, twin *schema.Config, planning plan.Options, 
 		return nil, err
 	}
 	running := options.forRun(review)
-	if err := running.Judge(review.Plan); err != nil {
+	if err := running.Judge(ctx, review.Plan); err != nil {
 		return nil, err
 	}
 	for _, block := range planning.Targets {

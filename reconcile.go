@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandform/sandform/apply"
 	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/plan/approval"
 	"github.com/sandform/sandform/plan/planfile"
 	"github.com/sandform/sandform/policy"
 	"github.com/sandform/sandform/schema"
@@ -51,7 +52,7 @@ func (s *sites) review(ctx context.Context, config *schema.Config, options plan.
 	if err != nil {
 		return nil, err
 	}
-	return judge(p), nil
+	return judge(p), approval.Count(ctx, p, time.Now())
 }
 
 // Plan says what Apply would do, or with options.DriftOnly what has moved. It changes nothing and takes no lock.
@@ -129,6 +130,9 @@ func (o ApplyOptions) admit(ctx context.Context, review *Review) error {
 	if err := review.Err(); err != nil {
 		return err
 	}
+	if review.Plan.Approval.Pending() {
+		return ErrUnapproved
+	}
 	if err := review.Plan.RequireSecrets(); err != nil || o.Approve == nil || !review.Plan.Acts() {
 		return err
 	}
@@ -136,9 +140,12 @@ func (o ApplyOptions) admit(ctx context.Context, review *Review) error {
 }
 
 func (o ApplyOptions) forRun(review *Review) apply.Options {
-	return apply.Options{Parallelism: review.Plan.Options.Parallelism, Progress: o.Progress, Judge: func(p *plan.Plan) error {
+	return apply.Options{Parallelism: review.Plan.Options.Parallelism, Progress: o.Progress, Judge: func(ctx context.Context, p *plan.Plan) error {
 		revealed := judge(p)
-		err := revealed.Err()
+		err := errors.Join(revealed.Err(), approval.Count(ctx, p, time.Now()))
+		if err == nil && p.Approval.Pending() {
+			err = ErrUnapproved
+		}
 		if err != nil && o.Show != nil {
 			o.Show(revealed)
 		}

@@ -46,7 +46,10 @@ func run(ctx context.Context, source Source, options RunOptions) (int, *schema.S
 		return 0, nil, err
 	}
 	running := ApplyOptions{Show: options.Show, Progress: options.Progress}.forRun(&Review{Plan: p})
-	if err := running.Judge(p); err != nil {
+	if p.Approval != nil {
+		return 0, nil, unapprovedRun(p.Approval)
+	}
+	if err := running.Judge(ctx, p); err != nil {
 		return 0, nil, err
 	}
 	code, err := apply.Once(ctx, p, runtime, options.Attach, running)

@@ -23,7 +23,7 @@ type Options struct {
 	// Parallelism bounds the changes under way at once, and so the sandboxes that are down.
 	Parallelism int
 	// Judge is asked again when images have been pulled or built. Its error ends the apply.
-	Judge func(*plan.Plan) error
+	Judge func(context.Context, *plan.Plan) error
 	// Progress may be called from several goroutines at once.
 	Progress func(Event)
 	// Adapt, if set, may change each request before the runtime gets it.
@@ -67,6 +67,7 @@ type applier struct {
 
 	mutex     sync.Mutex
 	next      map[*plan.Site]*state.Record
+	settled   map[*plan.Change]bool
 	log       map[*plan.Site][]string
 	snapshots map[schema.Address]map[schema.Address]audit.Snapshot // by block, then by instance
 	result    Result
@@ -78,7 +79,7 @@ func newApplier(p *plan.Plan, runtimes map[string]sandbox.Runtime, options Optio
 	}
 	options.Parallelism = max(options.Parallelism, 1)
 	a := &applier{
-		plan: p, runtimes: runtimes, options: options,
+		plan: p, runtimes: runtimes, options: options, settled: map[*plan.Change]bool{},
 		next: map[*plan.Site]*state.Record{}, log: map[*plan.Site][]string{}, snapshots: map[schema.Address]map[schema.Address]audit.Snapshot{},
 	}
 	for _, site := range p.Sites {
@@ -145,38 +146,37 @@ func (a *applier) makeImages(ctx context.Context) error {
 	if err := a.plan.Reveal(ctx); err != nil {
 		return err
 	}
-	return errors.Join(a.options.Judge(a.plan), a.plan.RequireSecrets())
+	return errors.Join(a.options.Judge(ctx, a.plan), a.plan.RequireSecrets())
 }
 
 // report runs work as one announced change, and counts it if it succeeds.
 func (a *applier) report(c *plan.Change, action plan.Action, work func(status func(string)) error) error {
+	err := a.announce(c.Address, action, work)
+	if err == nil {
+		a.count(c, action)
+	}
+	return err
+}
+
+func (a *applier) announce(address schema.Address, action plan.Action, work func(status func(string)) error) error {
 	began := time.Now()
 	tell := func(stage Stage, detail string) {
-		a.options.Progress(Event{Address: c.Address, Action: action, Stage: stage, Detail: detail, Elapsed: time.Since(began)})
+		a.options.Progress(Event{Address: address, Action: action, Stage: stage, Detail: detail, Elapsed: time.Since(began)})
 	}
 	tell(Started, "")
 	if err := work(func(detail string) { tell(Working, detail) }); err != nil {
 		tell(Failed, "")
-		return fmt.Errorf("%s: %w", c.Address, err)
+		return fmt.Errorf("%s: %w", address, err)
 	}
 	tell(Done, "")
+	return nil
+}
 
+func (a *applier) count(c *plan.Change, action plan.Action) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.result.Totals.Count(action, c.Access)
 	a.log[c.Site] = append(a.log[c.Site], fmt.Sprintf("%s %s", action, c.Address))
-	return nil
-}
-
-// record sets the change's entry in the next record; nil removes it.
-func (a *applier) record(c *plan.Change, entry *state.Entry) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	if entry == nil {
-		delete(a.next[c.Site].Resources, c.Address)
-	} else {
-		a.next[c.Site].Resources[c.Address] = entry
-	}
 }
 
 func (a *applier) runtime(c *plan.Change) sandbox.Runtime { return a.runtimes[c.Site.Name] }

@@ -2,11 +2,13 @@ package apply
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/sandform/sandform/audit"
 	"github.com/sandform/sandform/images"
 	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
 
@@ -30,25 +33,67 @@ func (a *applier) savePins() error {
 }
 
 // conclude writes down what was done, whether or not all of it was, and clears away what nothing uses.
-func (a *applier) conclude(ctx context.Context, failed bool) (err error) {
-	dir := a.plan.Config.Anchors.Dir
-	for _, block := range slices.Sorted(maps.Keys(a.snapshots)) {
-		failure := audit.NewBaseline(a.snapshots[block]).Save(dir, block)
-		if err = errors.Join(err, failure); failure == nil {
-			a.result.Written = append(a.result.Written, audit.Path(dir, block))
+func (a *applier) conclude(ctx context.Context, failed bool) error {
+	err := errors.Join(a.saveBaselines(failed), a.settleOutputs(failed))
+	guardrails := a.plan.RecordedGuardrails()
+	if !failed {
+		if len(a.result.Written) > 0 { // the new baselines are among them
+			err = errors.Join(err, a.plan.FindGuardrails())
 		}
+		guardrails = a.plan.Guardrails
 	}
-	err = errors.Join(err, a.settleOutputs(failed))
+	spent, approvers := a.spend(failed)
 
 	var sites []string
 	for _, site := range a.plan.Sites {
-		if len(a.next[site].Resources) > 0 {
+		record := a.next[site]
+		a.pruneForgotten(site)
+		// A site that the project has left keeps no rule, which would go stale there.
+		left := len(record.Resources) == 0 && !slices.Contains(a.plan.Config.Sites, site.Name) && site != a.plan.Sites[0]
+		if record.Guardrails, record.Spent = guardrails, spent; left {
+			record.Guardrails = nil
+		}
+		if len(record.Resources) > 0 || state.GateOf(record.Guardrails) != nil {
 			sites = append(sites, site.Name)
 		}
+		a.settleTerms(site, failed)
 	}
+	// A rollback returns to the last apply that went through and differs from this one, at every site at once.
+	moved := slices.ContainsFunc(a.plan.Sites, func(site *plan.Site) bool { return site.Record.Serial > 0 }) &&
+		!slices.ContainsFunc(a.plan.Sites, func(site *plan.Site) bool { return site.Record.Failed() }) &&
+		(failed || slices.ContainsFunc(a.plan.Sites, func(site *plan.Site) bool { return !sameSpecs(a.next[site], site.Record) }))
 	for _, site := range a.plan.Sites {
-		a.next[site].Sites, a.next[site].Outputs = sites, a.result.Outputs
-		err = errors.Join(err, a.concludeSite(ctx, site, failed))
+		record := a.next[site]
+		record.Sites, record.Outputs = sites, a.result.Outputs
+		if moved {
+			err = errors.Join(err, record.Follow(site.Record))
+		}
+		err = errors.Join(err, a.concludeSite(ctx, site, failed, approvers))
+	}
+	return err
+}
+
+// saveBaselines writes those that were missing, and renames those whose blocks have moved.
+func (a *applier) saveBaselines(failed bool) (err error) {
+	dir, baselines := a.plan.Config.Anchors.Dir, map[schema.Address]*audit.Baseline{}
+	for block, snapshots := range a.snapshots {
+		baselines[block] = audit.NewBaseline(snapshots)
+	}
+	for _, c := range a.plan.Changes {
+		if block := c.Address.Block(); c.Previous != "" && a.plan.Baselines[block] != nil && !failed {
+			baselines[block] = a.plan.Baselines[block]
+		}
+	}
+	for _, block := range slices.Sorted(maps.Keys(baselines)) {
+		failure := baselines[block].Save(dir, block)
+		if failure == nil {
+			a.result.Written = append(a.result.Written, audit.Path(dir, block))
+			from := a.plan.BaselinesFrom[block]
+			if from != "" && !slices.ContainsFunc(a.plan.Config.Resources, func(r *schema.Resource) bool { return r.Address.Block() == from }) {
+				_ = os.Remove(audit.Path(dir, from)) // if it stays, nothing reads it
+			}
+		}
+		err = errors.Join(err, failure)
 	}
 	return err
 }
@@ -60,6 +105,8 @@ func (a *applier) settleOutputs(failed bool) error {
 	case failed, options.Destroy && len(options.Targets) > 0:
 	case options.Destroy:
 		a.result.Outputs = nil
+	case options.Rollback:
+		a.result.Outputs = a.plan.EarlierOutputs()
 	default:
 		outputs, _, err := plan.EvaluateOutputs(a.plan.Config, plan.Recorded(slices.Collect(maps.Values(a.next))...))
 		if err != nil {
@@ -70,21 +117,36 @@ func (a *applier) settleOutputs(failed bool) error {
 	return nil
 }
 
-func (a *applier) concludeSite(ctx context.Context, site *plan.Site, failed bool) error {
+func (a *applier) concludeSite(ctx context.Context, site *plan.Site, failed bool, approvers []string) error {
 	runtime, record, options := a.runtimes[site.Name], a.next[site], a.plan.Options
 	emptied := options.Destroy && len(options.Targets) == 0 && !failed
 	if emptied {
-		record.PreviousImages = nil
+		record.Previous, record.PreviousImages = nil, nil
 	}
-	switch changed := failed || len(a.log[site]) > 0 || !sameContents(record, site.Record); {
+	gate := state.GateOf(record.Guardrails)
+	if !sameJSON(gate, site.Gate) {
+		if err := state.WriteGate(ctx, runtime, gate); err != nil {
+			return err
+		}
+	}
+	switch changed := failed || site.Record.Failed() || len(a.log[site]) > 0 || !sameContents(record, site.Record); {
 	case emptied && options.DestroyData:
 		if err := runtime.DeleteRecords(ctx); err != nil {
 			return err
 		}
+		// Destroying must not bring used approvals back to life, nor claim what was let go.
+		if record.History = nil; gate != nil || len(record.Forgotten) > 0 {
+			if err := record.Write(ctx, runtime); err != nil {
+				return err
+			}
+		}
 	case changed:
-		t := a.result.Totals
+		t, changes := a.result.Totals, a.log[site]
+		if site.Record.Guardrails != nil && plan.ProjectChange(site.Record.Guardrails, cmp.Or(record.Guardrails, site.Record.Guardrails)) != nil {
+			changes = slices.Insert(changes, 0, fmt.Sprintf("%s %s", plan.Update, schema.ProjectAddress))
+		}
 		record.Log(state.Event{
-			Time: time.Now().UTC().Truncate(time.Second), Who: state.Who(), Changes: a.log[site], Failed: failed,
+			Time: time.Now().UTC().Truncate(time.Second), Who: state.Who(), Changes: changes, Failed: failed, Approvers: approvers,
 			Summary: fmt.Sprintf("%d added, %d changed, %d destroyed", t.Add, t.Change, t.Destroy),
 		})
 		if err := record.Write(ctx, runtime); err != nil {
@@ -100,9 +162,26 @@ func (a *applier) concludeSite(ctx context.Context, site *plan.Site, failed bool
 }
 
 func sameContents(a, b *state.Record) bool {
-	spell := func(r *state.Record) []byte {
-		text, _ := json.Marshal(state.Record{Sites: r.Sites, Resources: r.Resources, Outputs: r.Outputs}) // plain data
-		return text
+	contents := func(r *state.Record) state.Record {
+		return state.Record{
+			Sites: r.Sites, Resources: r.Resources, Outputs: r.Outputs, Terms: r.Terms, Forgotten: r.Forgotten, Previous: r.Previous,
+			Guardrails: cmp.Or(r.Guardrails, &schema.Guardrails{}),
+		}
 	}
-	return bytes.Equal(spell(a), spell(b))
+	return sameJSON(contents(a), contents(b))
+}
+
+// sameSpecs overlooks what a repair or a renewal changes, and a sandbox's being held.
+func sameSpecs(a, b *state.Record) bool {
+	return maps.EqualFunc(a.Resources, b.Resources, func(x, y *state.Entry) bool {
+		return x.Kept == y.Kept && !slices.ContainsFunc(schema.Diff(x.Spec, y.Spec), func(d schema.Difference) bool {
+			return !slices.Contains([]string{"status", "filesystem.hidden", "filesystem.binds"}, d.Path)
+		})
+	})
+}
+
+func sameJSON[T any](a, b T) bool {
+	x, _ := json.Marshal(a) // plain data
+	y, _ := json.Marshal(b)
+	return bytes.Equal(x, y)
 }

@@ -62,7 +62,7 @@ func (a *applier) push(ctx context.Context, c *plan.Change) error {
 // Push is the action of an event for an image that is pushed after it was made.
 const Push plan.Action = "push"
 
-// makeObject creates or replaces a volume or a network. Those that used it are already gone.
+// makeObject creates, moves or replaces a volume or a network. Those that used it are already gone.
 func (a *applier) makeObject(ctx context.Context, c *plan.Change) error {
 	if c.Action == plan.NoOp {
 		a.record(c, entryOf(c, c.Object.ID))
@@ -70,6 +70,13 @@ func (a *applier) makeObject(ctx context.Context, c *plan.Change) error {
 	}
 	return a.report(c, c.Action, func(func(string)) error {
 		ctx, runtime := context.WithoutCancel(ctx), a.runtime(c)
+		if c.MovesData() {
+			moved, err := runtime.Move(ctx, c.Object, sandbox.Request{Address: c.Address, Spec: c.Desired})
+			if err == nil {
+				a.record(c, entryOf(c, moved.ID))
+			}
+			return err
+		}
 		if c.Object != nil {
 			if err := runtime.Remove(ctx, c.Object); err != nil {
 				return err
@@ -128,8 +135,10 @@ func orNone(value string) string {
 func (a *applier) remove(ctx context.Context, c *plan.Change) (err error) {
 	switch {
 	case c.Kept:
-		a.record(c, &state.Entry{Spec: c.Actual, ID: c.Object.ID})
+		a.record(c, &state.Entry{Spec: c.Actual, ID: c.Object.ID, Kept: true})
 		return nil
+	case c.Action == plan.Forget:
+		return a.forget(c)
 	case c.Action != plan.NoOp:
 		err = a.report(c, plan.Delete, func(func(string)) error {
 			if c.Object == nil { // an image, which is collected when no record uses it

@@ -24,9 +24,17 @@ func (a *applier) makeSandbox() step {
 			awaited[block] = awaited[block] || c.Action.Makes()
 		}
 	}
+	rollouts := a.rollouts()
 	return func(ctx context.Context, c *plan.Change) error {
-		switch {
+		switch r := rollouts[c]; {
+		case r != nil && c == r.turns[0].Change:
+			return r.run(ctx)
+		case r != nil:
+			return nil
 		case c.Desired.Sandbox.OnDemand:
+			a.mutex.Lock()
+			defer a.mutex.Unlock()
+			a.settled[c] = true
 			return nil
 		case c.Action == plan.NoOp:
 			if c.Object.Starting && (c.Entry == nil || awaited[c.Address.Block()]) {
@@ -39,7 +47,10 @@ func (a *applier) makeSandbox() step {
 		case c.Action == plan.Update:
 			return a.report(c, plan.Update, func(func(string)) error { return a.update(ctx, c) })
 		case c.Action == plan.Create || c.RemoveFirst:
-			return a.report(c, plan.Create, func(status func(string)) error { return a.create(ctx, c, status) })
+			return a.report(c, plan.Create, func(status func(string)) error {
+				_, err := a.create(ctx, c, status)
+				return err
+			})
 		}
 		return a.report(c, plan.Replace, func(status func(string)) error { return a.replace(ctx, c, status) })
 	}
@@ -58,6 +69,13 @@ func sandboxEntry(c *plan.Change, id string) *state.Entry {
 
 func (a *applier) update(ctx context.Context, c *plan.Change) error {
 	object := *c.Object
+	if c.MovesData() {
+		moved, err := a.runtime(c).Move(context.WithoutCancel(ctx), &object, c.Request)
+		if err != nil {
+			return err
+		}
+		object = *moved
+	}
 	if err := a.runtime(c).Update(context.WithoutCancel(ctx), &object, c.Request); err != nil {
 		return err
 	}
@@ -73,7 +91,7 @@ func (a *applier) replace(ctx context.Context, c *plan.Change, status func(strin
 	runtime, lasting := a.runtime(c), context.WithoutCancel(ctx)
 	err := runtime.SetAside(lasting, c.Object)
 	if err == nil {
-		err = a.create(ctx, c, status)
+		_, err = a.create(ctx, c, status)
 	}
 	if lockLost(ctx) {
 		return cmp.Or(err, state.ErrLockLost)
@@ -85,29 +103,33 @@ func (a *applier) replace(ctx context.Context, c *plan.Change, status func(strin
 		}
 		return fmt.Errorf("%w\nThe old sandbox is back in place", err)
 	}
+	return a.removeOld(ctx, c)
+}
+
+func (a *applier) removeOld(ctx context.Context, c *plan.Change) error {
 	old := *c.Object
 	old.Aside, old.Running = true, false
-	return runtime.Remove(lasting, &old)
+	return a.runtime(c).Remove(context.WithoutCancel(ctx), &old)
 }
 
 // create starts a sandbox, and removes it again unless it is healthy, as planned, and within its baseline.
-func (a *applier) create(ctx context.Context, c *plan.Change, status func(string)) error {
+func (a *applier) create(ctx context.Context, c *plan.Change, status func(string)) (*sandbox.Object, error) {
 	runtime, lasting, request := a.runtime(c), context.WithoutCancel(ctx), c.Request
 	if a.options.Adapt != nil {
 		if err := a.options.Adapt(&request); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if err := hostfs.Prepare(request.Anchors, request.Spec.Sandbox.Filesystem.Binds); err != nil {
-		return err
+		return nil, err
 	}
 	created, err := runtime.Create(lasting, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if s := c.Desired.Sandbox; s.Health != nil {
 		status("waiting for its health check")
-	} else if s.Audit == nil && c.Action == plan.Create { // it only has to keep running, and nothing is down meanwhile
+	} else if s.Audit == nil && c.Action == plan.Create && s.Rollout == nil { // it only has to keep running, and nothing is down meanwhile
 		a.yield(c)
 	}
 	if err = readBack(ctx, runtime, created); err != nil {
@@ -116,12 +138,12 @@ func (a *applier) create(ctx context.Context, c *plan.Change, status func(string
 		err = a.audit(ctx, c, created, status)
 	}
 	if err != nil && lockLost(ctx) {
-		return err
+		return nil, err
 	} else if err != nil {
-		return errors.Join(err, runtime.Remove(lasting, created))
+		return nil, errors.Join(err, runtime.Remove(lasting, created))
 	}
 	a.record(c, sandboxEntry(c, created.ID))
-	return nil
+	return created, nil
 }
 
 // audit holds a new sandbox to its baseline, or takes a snapshot for one where there is none.
@@ -151,15 +173,27 @@ func (a *applier) audit(ctx context.Context, c *plan.Change, created *sandbox.Ob
 
 	status("checking its baseline")
 	departures, err := audit.Gate(ctx, a.runtime(c), created.ID, c.Address, created.Spec.Sandbox, baseline)
-	if err != nil || len(departures) == 0 {
-		return err
+	return cmp.Or(err, departing(c.Address, departures))
+}
+
+// dropSnapshots keeps a baseline from being written from sandboxes that did not stay.
+func (a *applier) dropSnapshots(block schema.Address) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	delete(a.snapshots, block)
+}
+
+// departing describes the departures of a new sandbox. It returns nil for none.
+func departing(address schema.Address, departures []audit.Departure) error {
+	if len(departures) == 0 {
+		return nil
 	}
 	var lines strings.Builder
 	for _, d := range departures[:min(len(departures), 20)] {
 		lines.WriteString("\n  " + printable.Line(strings.TrimSuffix(fmt.Sprintf("%s %s %s (%s)", d.Change, d.Kind, d.Name, d.Detail), " ()")))
 	}
 	return fmt.Errorf("the new sandbox departs from its baseline:%s\nIf that is intended, run sandform baseline record %s. "+
-		"What differs at every start belongs in ignore", &lines, block)
+		"What differs at every start belongs in ignore", &lines, address.Block())
 }
 
 // withLastWords adds the end of a sandbox's log to its failure, without the values that it was given in secret.

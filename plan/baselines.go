@@ -72,7 +72,18 @@ func (p *planner) auditRules(c *Change) *schema.Audit {
 func (p *planner) loadBaseline(address schema.Address) (err error) {
 	block := address.Block()
 	if _, loaded := p.Baselines[block]; !loaded {
-		p.Baselines[block], err = audit.Load(p.Config.Anchors.Dir, block)
+		p.Baselines[block], err = p.readBaseline(address)
 	}
 	return err
+}
+
+func (p *planner) readBaseline(address schema.Address) (*audit.Baseline, error) {
+	baseline, err := audit.Load(p.Config.Anchors.Dir, address)
+	switch {
+	case err != nil || len(p.Config.Moves) == 0 || baseline != nil && p.Options.DriftOnly:
+		return baseline, err
+	case baseline == nil:
+		return p.movedBaseline(address)
+	}
+	return baseline.Renamed(func(instance schema.Address) schema.Address { return destination(p.Config.Moves, instance) }), nil
 }

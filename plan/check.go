@@ -37,10 +37,11 @@ func (p *planner) check(ctx context.Context) error {
 		}
 	}
 	p.checkVolumeWriters()
+	p.checkRollouts()
 
 	for site, list := range proposals {
 		objections, err := site.Observer.Check(ctx, list, func(address schema.Address) bool {
-			c := p.byKey[key{site.Name, address}]
+			c := p.byKey[key{site.Name, p.now(site, address)}]
 			return !p.oneShot && (c == nil && p.objects[key{site.Name, address}] == nil || c != nil && (c.Action != NoOp || c.Object == nil))
 		})
 		if err != nil {
@@ -56,7 +57,7 @@ func (p *planner) check(ctx context.Context) error {
 // propose describes a change to its runtime, without the ports that are not its concern:
 // those that a removal at any site frees, and those of a sandbox that does not start now.
 func (p *planner) propose(c *Change, vacated map[schema.Port]bool) sandbox.Proposal {
-	unnamed := c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name)
+	unnamed := c.Twin == nil && c.Previous == "" && (c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name))
 	proposal := sandbox.Proposal{Address: c.Address, Spec: c.Desired, New: unnamed && c.Action != NoOp && !p.oneShot, Sets: c.Resource.Sets}
 	if s := c.Desired.Sandbox; s != nil && len(s.Network.Publish) > 0 {
 		proposal.Spec = c.Desired.Clone()

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sandform/sandform/schema"
 )
@@ -37,7 +38,7 @@ func (p *planner) decide(c *Change, tolerated []schema.FieldPath) {
 			c.Notes = append(c.Notes, "its heap will be reset; the old one is kept as the snapshot "+c.Object.Retired)
 		}
 		c.Differences = p.diff(c)
-	} else if len(c.Differences) > 0 {
+	} else if len(c.Differences) > 0 || c.Object.Address != c.Address {
 		c.Action = Update
 	}
 	if c.Action != NoOp && p.departed(c, schema.OnDriftStop) && !c.held() {
@@ -90,6 +91,8 @@ func (p *planner) observe(c *Change) {
 func (p *planner) decideRemoval(c *Change) {
 	switch {
 	case c.Object == nil:
+	case c.Resource == nil && p.forgets(c.Address):
+		c.Action, c.Causes, c.Access = Forget, []Cause{ByConfiguration}, accessOfForgetting(c.Address)
 	case c.Actual.Volume != nil && (!p.Options.DestroyData || p.doomed != nil && !p.doomed[key{c.Site.Name, c.Address}]):
 		c.Kept = true
 	default:
@@ -113,11 +116,12 @@ func (p *planner) removalCause() []Cause {
 }
 
 func (p *planner) diff(c *Change) []schema.Difference {
-	differences := schema.Diff(c.Actual, c.Desired)
+	differences := schema.Diff(p.afterMoves(c.Site, c.Actual), c.Desired)
 	if len(differences) > 0 {
 		fixed := c.Site.Observer.Fixed(c.Object, c.Desired)
-		for i := range differences {
-			differences[i].Replaces = differences[i].Replaces || slices.Contains(fixed, differences[i].Path)
+		for i, d := range differences {
+			renames := d.Path == "name" && c.Previous != "" && c.Object.HoldsData()
+			differences[i].Replaces = d.Replaces && !renames || slices.Contains(fixed, d.Path)
 		}
 	}
 	return differences
@@ -155,6 +159,12 @@ func (p *planner) mustReplace(c *Change) bool {
 	if c.Entry != nil && c.Entry.ID != c.Object.ID || c.exposed != nil {
 		because("", "")
 	}
+	if c.Object.Address != c.Address && !c.Object.HoldsData() {
+		because("", "a runtime knows it by its address, so it is made anew")
+	}
+	if s := c.Desired.Sandbox; s != nil && s.MaxAge > 0 && s.Status != StatusHeld && time.Since(c.Object.Created) > time.Duration(s.MaxAge) {
+		because(ByAge, "")
+	}
 	if p.stranded(c) {
 		because("", "the checkout in "+c.Object.Anchors.Dir+" no longer has its host paths")
 	}
@@ -172,7 +182,7 @@ func (p *planner) mustReplace(c *Change) bool {
 	if s := c.Actual.Sandbox; s != nil {
 		for _, used := range p.remade(c) {
 			c.RemoveFirst = true
-			because(ByDependency, "it is removed first, since "+string(used)+" is made anew")
+			because(ByDependency, "it is removed first, since "+string(used)+" is moved or made anew")
 		}
 	}
 	return must
@@ -185,7 +195,7 @@ func (p *planner) remade(c *Change) (used []schema.Address) {
 		had = append(had, uses(c.Entry.Spec.Sandbox)...)
 	}
 	for _, address := range schema.SortSet(had) {
-		if other := p.byKey[key{c.Site.Name, address}]; other != nil && other.Action.Makes() {
+		if other := p.byKey[key{c.Site.Name, p.now(c.Site, address)}]; other != nil && (other.Action.Makes() || other.MovesData()) {
 			used = append(used, address)
 		}
 	}
@@ -212,7 +222,7 @@ func (p *planner) explain(c *Change) {
 		return
 	}
 	var causes []Cause
-	if c.Entry == nil || slices.ContainsFunc(schema.Diff(c.Entry.Spec.With(c.ignored(), c.Desired), c.Desired), func(d schema.Difference) bool {
+	if c.Entry == nil || c.Previous != "" || slices.ContainsFunc(schema.Diff(c.Entry.Spec.With(c.ignored(), c.Desired), c.Desired), func(d schema.Difference) bool {
 		return d.Path != "status"
 	}) {
 		causes = append(causes, ByConfiguration)
@@ -221,7 +231,5 @@ func (p *planner) explain(c *Change) {
 		causes = append(causes, ByDrift)
 	}
 	c.Causes = append(causes, c.Causes...)
-	for _, difference := range c.Differences {
-		c.Access = c.Access.And(difference.Access)
-	}
+	c.Access = c.Access.And(accessOf(c.Differences))
 }

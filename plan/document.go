@@ -166,7 +166,7 @@ func Refuses(checks []Check) bool {
 // Document describes the plan, with the outcome of its policies.
 func (p *Plan) Document(checks []Check) *Document {
 	d := &Document{
-		FormatVersion: FormatVersion, Project: p.Config.Project.Name, Mode: ModePlan, Errored: p.Problems.HasErrors(),
+		FormatVersion: FormatVersion, Project: p.Config.Project.Name, Mode: ModePlan, Errored: p.Problems.HasErrors(), Approval: p.Approval,
 		ResourceChanges: []ResourceChange{}, ResourceDrift: []ResourceChange{}, BaselineDrift: []BaselineDrift{},
 		OutputChanges: map[string]Values{}, Checks: append([]Check{}, checks...), Unchecked: append([]string{}, p.Unchecked...),
 	}
@@ -174,6 +174,9 @@ func (p *Plan) Document(checks []Check) *Document {
 		d.Mode = ModeDrift
 	} else if p.Options.Destroy {
 		d.Mode = ModeDestroy
+	}
+	if change := p.projectChange(); change != nil {
+		d.ResourceChanges = append(d.ResourceChanges, *change)
 	}
 	for _, c := range p.Changes {
 		if !p.Options.DriftOnly && (c.Action != NoOp || c.Desired.Exists() || c.Kept) {
@@ -232,7 +235,7 @@ const knownAfterApply = "(known after apply)"
 
 func (c *Change) describe() ResourceChange {
 	r := c.header()
-	r.Access, r.Causes, r.Notes, r.Kept = c.Access, c.Causes, c.Notes, c.Kept
+	r.Access, r.Causes, r.Notes, r.Kept, r.PreviousAddress = c.Access, c.Causes, c.Notes, c.Kept, c.Previous
 	r.Change = Values{Actions: c.Actions(), Before: Value{subject: new(c.Before())}, After: Value{subject: new(c.After())}}
 	if at := slices.IndexFunc(c.Differences, func(d schema.Difference) bool { return d.Access == c.Access }); at >= 0 && c.Action != Create {
 		r.Place = c.place(c.Differences[at].Path)
@@ -248,6 +251,11 @@ func (c *Change) describe() ResourceChange {
 			difference.After = knownAfterApply
 		}
 		r.Differences = append(r.Differences, difference)
+	}
+	if c.Gated != nil && c.Action == NoOp { // no object changes, but what may be started does
+		signed := c.Gated.Describe()
+		r.Change.Actions, r.Access, r.Causes, r.Differences = []Action{Update}, signed.Access, signed.Causes, signed.Differences
+		r.Notes = append(slices.Clip(r.Notes), "only what is approved changes; it holds from the next start")
 	}
 	if c.Desired.Sandbox != nil && slices.Contains(c.Unknown, "env") {
 		r.Notes = append(slices.Clip(r.Notes), "what it takes from its image is known, and judged, after the build")

@@ -68,6 +68,10 @@ func (p *planner) resolveImages(ctx context.Context) (planned map[key]*Change, e
 	resolve := map[key]func() error{}
 	for at, change := range planned {
 		resolve[at] = sync.OnceValue(func() (err error) {
+			if p.Options.Rollback {
+				change.Image, err = p.earlierImage(ctx, change)
+				return err
+			}
 			var base *images.Resolved
 			spec := change.Resource.Spec.Image
 			if from := (key{at.site, schema.Address(spec.From)}); schema.IsImageAddress(spec.From) {

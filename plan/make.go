@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state"
 )
 
 // key identifies a resource across sites.
@@ -21,19 +23,21 @@ type key struct {
 // planner holds what is costly to find out, so that Reveal can compare again without looking again.
 type planner struct {
 	*Plan
-	sites     map[string]*Site
-	declared  map[key]*schema.Resource
-	desired   []*schema.Resource // the targeted ones, unless destroying
-	selected  func(schema.Address) bool
-	objects   map[key]*sandbox.Object
-	leftovers []*Change
-	images    []*Change
-	audits    map[key]*BaselineCheck
-	secrets   map[string]secretValue
-	hostPaths *hostfs.Resolver
-	upgrade   bool
-	oneShot   bool
-	doomed    map[key]bool // after Reveal, what the reviewed plan deleted
+	sites              map[string]*Site
+	declared           map[key]*schema.Resource
+	desired            []*schema.Resource // the targeted ones, unless destroying
+	selected           func(schema.Address) bool
+	objects            map[key]*sandbox.Object
+	leftovers          []*Change
+	movedFrom, movedTo map[key]schema.Address
+	earlier            map[string]*state.Record // in a rollback, by site
+	images             []*Change
+	audits             map[key]*BaselineCheck
+	secrets            map[string]secretValue
+	hostPaths          *hostfs.Resolver
+	upgrade            bool
+	oneShot            bool
+	doomed             map[key]bool // after Reveal, what the reviewed plan deleted
 
 	// These start afresh at each comparison.
 	report *schema.Report
@@ -46,7 +50,11 @@ const DefaultParallelism = 10
 func newPlanner(config *schema.Config, sites []*Site, options Options) (*planner, error) {
 	options.Parallelism = cmp.Or(options.Parallelism, DefaultParallelism)
 	p := &planner{
-		Plan:  &Plan{Config: config, Options: options, Sites: sites, Baselines: map[schema.Address]*audit.Baseline{}},
+		Plan: &Plan{
+			Config: config, Options: options, Sites: sites,
+			Baselines: map[schema.Address]*audit.Baseline{}, BaselinesFrom: map[schema.Address]schema.Address{},
+		},
+		movedFrom: map[key]schema.Address{}, movedTo: map[key]schema.Address{},
 		sites: map[string]*Site{}, declared: map[key]*schema.Resource{}, objects: map[key]*sandbox.Object{},
 		audits: map[key]*BaselineCheck{}, secrets: map[string]secretValue{},
 	}
@@ -58,12 +66,26 @@ func newPlanner(config *schema.Config, sites []*Site, options Options) (*planner
 }
 
 // Make plans. sites must hold every site that the configuration or a record names, the project's own first.
-func Make(ctx context.Context, config *schema.Config, sites []*Site, options Options) (*Plan, error) {
+func Make(ctx context.Context, config *schema.Config, sites []*Site, options Options) (_ *Plan, err error) {
+	if options.Rollback && (options.Destroy || len(options.Targets) > 0) {
+		return nil, errors.New("a rollback is of the whole project, so it takes neither -destroy nor -target")
+	}
+	var earlier map[string]*state.Record
+	if options.Rollback {
+		options.SkipAudit = true // the checkout's baselines are those of what is being undone
+		if config, earlier, err = earlierConfig(config, sites); err != nil {
+			return nil, err
+		}
+	}
 	p, err := newPlanner(config, sites, options)
 	if err != nil {
 		return nil, err
 	}
+	p.earlier = earlier
 	for _, site := range sites {
+		if err := p.findMoves(site); err != nil {
+			return nil, err
+		}
 		p.identify(site)
 	}
 	if err := p.planImages(ctx); err != nil {
@@ -100,6 +122,9 @@ func (p *planner) compare(ctx context.Context) error {
 			if err := p.planSandbox(ctx, change); err != nil {
 				return err
 			}
+			if p.Options.Rollback {
+				p.requireEarlierFiles(change)
+			}
 		default:
 			change.Desired = resource.Spec
 			p.decide(change, nil)
@@ -108,8 +133,15 @@ func (p *planner) compare(ctx context.Context) error {
 	for _, site := range p.Sites {
 		p.planRest(site)
 	}
-	p.Changes = append(p.Changes, p.leftovers...)
+	for _, leftover := range p.leftovers {
+		if !p.leaveToRollout(leftover) {
+			p.Changes = append(p.Changes, leftover)
+		}
+	}
 	slices.SortStableFunc(p.Changes, func(a, b *Change) int { return cmp.Compare(order(a), order(b)) })
+	if err := p.FindGuardrails(); err != nil {
+		return err
+	}
 	if p.Options.DriftOnly {
 		p.noteUnchecked()
 		return nil
@@ -119,7 +151,7 @@ func (p *planner) compare(ctx context.Context) error {
 		return err
 	}
 	p.Problems, p.Unchecked = p.report.Diagnostics, schema.SortSet(p.Unchecked)
-	if p.oneShot {
+	if p.findGated(); p.oneShot {
 		return nil
 	}
 	return p.planOutputs()
@@ -151,7 +183,16 @@ func (p *planner) newChange(site *Site, address schema.Address) *Change {
 	at := key{site.Name, address}
 	c := &Change{
 		Address: address, Site: site, Action: NoOp, Access: schema.Same,
-		Resource: p.declared[at], Entry: site.Record.Resources[address], Object: p.objects[at], Baseline: p.audits[at],
+		Resource: p.declared[at], Object: p.objects[at], Baseline: p.audits[at], Previous: p.movedFrom[at],
+	}
+	if c.Entry = site.Record.Resources[c.RecordedAt()]; p.Options.Rollback {
+		c.earlierTerms = p.earlier[site.Name].Terms[address]
+	}
+	if c.Resource == nil && p.Options.Destroy { // for its prevent_destroy
+		c.Resource = p.declared[key{site.Name, destination(p.Config.Moves, address)}]
+	}
+	if c.Previous != "" && c.Object != nil && c.Object.Address == address {
+		c.Entry = nil // an apply moved it, and was killed before it could record that
 	}
 	if c.Entry != nil && c.Object != nil && c.Object.Supersedes == c.Entry.ID {
 		c.Entry = nil // an apply replaced it, and was killed before it could record that
@@ -174,7 +215,7 @@ func (p *planner) planRest(site *Site) {
 	}
 	slices.SortFunc(addresses, schema.Address.Compare)
 	for _, address := range addresses {
-		if p.byKey[key{site.Name, address}] == nil && p.selected(address) && address.Kind() != schema.KindImage {
+		if p.byKey[key{site.Name, p.now(site, address)}] == nil && p.selected(address) && address.Kind() != schema.KindImage {
 			p.decide(p.newChange(site, address), nil)
 		}
 	}
@@ -188,6 +229,8 @@ func (p *planner) identify(site *Site) {
 		own := object.Name == object.Address.ObjectName(p.Config.Project.Name)
 		switch {
 		case entry != nil && entry.ID == object.ID:
+			return 5
+		case p.now(site, object.Address) != object.Address && (own || object.Aside):
 			return 4
 		case own && !object.Unfinished:
 			return 3
@@ -200,18 +243,22 @@ func (p *planner) identify(site *Site) {
 	}
 	p.Strays = append(p.Strays, site.Inventory.Strays...)
 	for _, object := range site.Inventory.Objects {
+		if slices.Contains(site.Record.Forgotten, object.ID) && p.declared[key{site.Name, object.Address.Owner()}] == nil {
+			continue
+		}
 		if rank(object) == 0 {
 			p.Strays = append(p.Strays, sandbox.Stray{Type: string(object.Spec.Kind()), Name: object.Name, Reason: sandbox.PosesAsOurs})
 			continue
 		}
-		at := key{site.Name, object.Address}
+		at := key{site.Name, p.now(site, object.Address)}
 		other := p.objects[at]
 		if other == nil || rank(object) > rank(other) {
 			p.objects[at], other = object, p.objects[at]
 		} else {
 			other = object
 		}
-		if other != nil && p.selected(other.Address) {
+		isCopy := other != nil && other.Spec.Volume != nil && p.movedFrom[at] != "" // only the move can tell whether it is whole
+		if other != nil && !isCopy && p.selected(other.Address) {
 			p.leftovers = append(p.leftovers, p.leftover(site, other))
 		}
 	}

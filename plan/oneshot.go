@@ -12,8 +12,12 @@ import (
 // OneShot plans the creation of config.OneShot and its images, whatever is applied.
 func OneShot(ctx context.Context, config *schema.Config, observer sandbox.Observer) (*Plan, error) {
 	chosen := config.OneShot
-	site := &Site{Name: chosen.Site, Observer: observer, Record: &state.Record{}, Inventory: &sandbox.Inventory{}}
-	p, err := newPlanner(config, []*Site{site}, Options{Targets: []schema.Address{chosen.Address}})
+	approved, err := approvedAt(ctx, observer)
+	if err != nil {
+		return nil, err
+	}
+	site := &Site{Name: chosen.Site, Observer: observer, Record: approved, Inventory: &sandbox.Inventory{}}
+	p, err := newPlanner(config, []*Site{site}, Options{Targets: []schema.Address{chosen.Address}, SkipAudit: true})
 	if err != nil {
 		return nil, err
 	}
@@ -23,4 +27,18 @@ func OneShot(ctx context.Context, config *schema.Config, observer sandbox.Observ
 		return nil, err
 	}
 	return p.Plan, p.compare(ctx)
+}
+
+// approvedAt returns the part of a site's record that says what may run there. It is empty with no approval rule.
+func approvedAt(ctx context.Context, source state.Source) (*state.Record, error) {
+	gate, err := state.ReadGate(ctx, source)
+	if err != nil || gate == nil {
+		return &state.Record{}, err
+	}
+	record, err := state.Read(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	gate.Approval.When = schema.WhenWidens // a run brings its own command
+	return &state.Record{Guardrails: gate, Terms: record.Terms}, nil
 }

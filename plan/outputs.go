@@ -67,6 +67,8 @@ func (p *planner) planOutputs() (err error) {
 	switch {
 	case p.Options.Destroy && len(p.Options.Targets) > 0:
 		after = before
+	case p.Options.Rollback:
+		after = p.EarlierOutputs()
 	case !p.Options.Destroy:
 		if after, unknown, err = EvaluateOutputs(p.Config, p.subject); err != nil {
 			return err

@@ -23,6 +23,8 @@ type Options struct {
 	Replace     []schema.Address `json:"replace,omitempty"`
 	Destroy     bool             `json:"destroy,omitempty"`
 	DestroyData bool             `json:"destroy_data,omitempty"`
+	// Rollback plans the resources of the previous record, in place of the configuration's.
+	Rollback bool `json:"rollback,omitempty"`
 
 	// DriftOnly compares the record with what is there, and plans nothing.
 	DriftOnly bool `json:"-"`
@@ -38,6 +40,8 @@ type Site struct {
 	Observer  sandbox.Observer
 	Record    *state.Record
 	Inventory *sandbox.Inventory
+	// Gate is what is kept of the guardrails apart from the record.
+	Gate *schema.Guardrails
 }
 
 // Look reads a site's record and objects.
@@ -46,7 +50,12 @@ func Look(ctx context.Context, name string, observer sandbox.Observer) (*Site, e
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { site.Inventory, err = observer.Observe(ctx); return err })
 	group.Go(func() (err error) { site.Record, err = state.Read(ctx, observer); return err })
-	return site, group.Wait()
+	group.Go(func() (err error) { site.Gate, err = state.ReadGate(ctx, observer); return err })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	site.Record.Enforce(site.Gate)
+	return site, nil
 }
 
 // Action is what apply does to one resource.
@@ -75,6 +84,7 @@ const (
 	ByBaseline      Cause = "baseline"      // the inside differs from what was approved
 	ByRequest       Cause = "requested"     // -replace
 	ByDependency    Cause = "dependency"    // something that it needs is made anew
+	ByAge           Cause = "max_age"       // it is older than it may be
 )
 
 // StatusHeld is the status of a sandbox that on_drift = "stop" has stopped.
@@ -90,6 +100,10 @@ type Change struct {
 	// Differences lead from Actual to Desired.
 	Differences []schema.Difference
 	Notes       []string
+	// Previous is the address that a moved block takes it from.
+	Previous schema.Address
+	// Gated is set if it needs approval.
+	Gated *GatedChange
 
 	Resource *schema.Resource // nil when the configuration no longer has it
 	Entry    *state.Entry     // nil when it is not recorded
@@ -114,8 +128,12 @@ type Change struct {
 	// RemoveFirst marks a sandbox that must go before something that it uses is made anew.
 	RemoveFirst bool
 
-	unread  map[string]error // secrets with no value, by name
-	exposed []string         // notes on what should be hidden and is not
+	// Twin is a second object that a killed rollout left here. It serves until this instance's turn comes.
+	Twin *sandbox.Object
+
+	earlierTerms schema.Spec      // in a rollback, where the record has them
+	unread       map[string]error // secrets with no value, by name
+	exposed      []string         // notes on what should be hidden and is not
 }
 
 // Drift is how an object differs from its record.
@@ -150,18 +168,26 @@ type Plan struct {
 	Pins *images.Pins
 	// Baselines are by block. A block with an audit and no baseline has nil.
 	Baselines map[schema.Address]*audit.Baseline
+	// BaselinesFrom maps a block that has moved to the one whose file still holds its baseline.
+	BaselinesFrom map[schema.Address]schema.Address
+	// Guardrails are those that apply will record.
+	Guardrails *schema.Guardrails
+	// Approval is nil unless something needs it. Whoever reads the signatures fills in its signers, and Consents.
+	Approval *Approval
+	Consents []Consent
 
 	planner *planner
 }
 
-// Acts reports whether apply would change any object.
+// Acts reports whether apply would change any object, the guardrails, or what is approved.
 func (p *Plan) Acts() bool {
-	return slices.ContainsFunc(p.Changes, func(c *Change) bool { return c.Action != NoOp })
+	return slices.ContainsFunc(p.Changes, func(c *Change) bool { return c.Action != NoOp }) || p.Approval != nil || p.projectChange() != nil
 }
 
 // OnlyRemoves reports whether the plan removes something and does nothing else.
 func (p *Plan) OnlyRemoves() bool {
-	return p.Acts() && !slices.ContainsFunc(p.Changes, func(c *Change) bool { return c.Action != NoOp && c.Action != Delete })
+	return slices.ContainsFunc(p.Changes, func(c *Change) bool { return c.Action == Delete }) &&
+		!slices.ContainsFunc(p.Changes, func(c *Change) bool { return c.Action != NoOp && c.Action != Delete })
 }
 
 // Drifted reports whether anything has moved: an object, a sandbox's inside, or a stray.

@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -28,7 +29,17 @@ type Record struct {
 	Sites     []string                  `json:"sites,omitempty"`
 	Resources map[schema.Address]*Entry `json:"resources,omitempty"`
 	Outputs   map[string]Output         `json:"outputs,omitempty"`
-	// PreviousImages lists the built images of the record before this one.
+	// Guardrails are those last applied.
+	Guardrails *schema.Guardrails `json:"guardrails,omitempty"`
+	// Terms are the resources as they were written and approved. They are kept only under an approval rule.
+	Terms map[schema.Address]schema.Spec `json:"terms,omitempty"`
+	// Spent holds the approvals that have been used, until each expires.
+	Spent map[string]time.Time `json:"spent,omitempty"`
+	// Forgotten lists the IDs of the objects that a removed block has let go, since their labels cannot change.
+	Forgotten []string `json:"forgotten,omitempty"`
+	// Previous is the record that a rollback returns to, packed so that no other command pays to read it.
+	Previous []byte `json:"previous,omitempty"`
+	// PreviousImages lists the built images of that record.
 	PreviousImages []string `json:"previous_images,omitempty"`
 	History        []Event  `json:"history,omitempty"`
 }
@@ -39,6 +50,8 @@ type Entry struct {
 	ID        string           `json:"id,omitempty"`
 	DependsOn []schema.Address `json:"depends_on,omitempty"`
 	Image     *Image           `json:"image,omitempty"`
+	// Kept marks a volume that is no longer wanted, and stays for its data.
+	Kept bool `json:"kept,omitempty"`
 	// StoppedFor holds what on_drift = "stop" stopped the sandbox for.
 	StoppedFor []Finding `json:"stopped_for,omitempty"`
 }
@@ -137,21 +150,34 @@ func Decode(packed []byte) (*Record, error) {
 
 // Write stores the record.
 func (r *Record) Write(ctx context.Context, sink Sink) error {
+	packed, err := r.pack()
+	if err != nil {
+		return err
+	}
+	return sink.WriteRecord(ctx, r.Serial, packed)
+}
+
+func (r *Record) pack() ([]byte, error) {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	if err := json.NewEncoder(writer).Encode(r); err != nil {
-		return err
-	}
-	if err := writer.Close(); err != nil {
-		return err
-	}
-	return sink.WriteRecord(ctx, r.Serial, packed.Bytes())
+	err := errors.Join(json.NewEncoder(writer).Encode(r), writer.Close())
+	return packed.Bytes(), err
 }
+
+// Follow makes earlier the record that a rollback returns to.
+func (r *Record) Follow(earlier *Record) (err error) {
+	r.PreviousImages = earlier.BuiltImages()
+	r.Previous, err = (&Record{Version: Version, Resources: earlier.Resources, Outputs: earlier.Outputs, Terms: earlier.Terms}).pack()
+	return err
+}
+
+// Failed reports whether the apply that wrote the record stopped short.
+func (r *Record) Failed() bool { return len(r.History) > 0 && r.History[len(r.History)-1].Failed }
 
 // Next returns the record that will follow r, for an apply to fill in.
 func (r *Record) Next() *Record {
 	next := *r
-	next.Version, next.Serial, next.PreviousImages = Version, r.Serial+1, r.BuiltImages()
+	next.Version, next.Serial = Version, r.Serial+1
 	next.Resources = make(map[schema.Address]*Entry, len(r.Resources))
 	maps.Copy(next.Resources, r.Resources)
 	return &next

@@ -61,7 +61,7 @@ func run(args []string) int {
 		return exitTimeout
 	case passesThrough:
 		return exitOwn
-	case errors.Is(err, sandform.ErrRefused):
+	case errors.Is(err, sandform.ErrRefused), errors.Is(err, sandform.ErrUnapproved):
 		return exitRefused
 	}
 	return exitError
@@ -135,7 +135,9 @@ func (a *app) commands() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Write:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.convertCommand()}},
-		{"Reconcile:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.baselineCommand()}},
+		{"Reconcile:", []*cobra.Command{
+			a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.baselineCommand(), a.approveCommand(), a.rollbackCommand(),
+		}},
 		{"Look:", []*cobra.Command{
 			a.showCommand(), a.statusCommand(), a.outputCommand(), a.historyCommand(), a.graphCommand(), a.logsCommand(),
 			a.auditCommand(), a.doctorCommand(), a.versionCommand(),

@@ -40,7 +40,8 @@ func newProgress(out *os.File, colour bool) *progress {
 
 var verbs = map[plan.Action][2]string{
 	plan.Create: {"creating", "created"}, plan.Update: {"updating", "updated"}, plan.Replace: {"replacing", "replaced"},
-	plan.Delete: {"destroying", "destroyed"}, apply.Push: {"pushing", "pushed"},
+	plan.Delete: {"destroying", "destroyed"}, apply.Push: {"pushing", "pushed"}, plan.Forget: {"forgetting", "forgotten"},
+	apply.Soak: {"soaking", "soaked"}, apply.Undo: {"putting back", "put back"},
 }
 
 func (p *progress) show(event apply.Event) {

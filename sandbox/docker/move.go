@@ -14,7 +14,7 @@ import (
 )
 
 // Move implements sandbox.Mutator. The engine can neither rename a volume nor change its labels,
-// so it is copied, and the original goes only when the copy is whole.
+// so it is copied. A receipt marks the copy as whole, and only then does the original go.
 func (e *Engine) Move(ctx context.Context, object *sandbox.Object, request sandbox.Request) (*sandbox.Object, error) {
 	name := request.Address.ObjectName(e.project)
 	original, err := e.client.VolumeInspect(ctx, object.Name)
@@ -26,13 +26,21 @@ func (e *Engine) Move(ctx context.Context, object *sandbox.Object, request sandb
 	if err := e.release(ctx, original.Name); err != nil {
 		return nil, err
 	}
+	receipt := volume.CreateOptions{Name: e.supportName(request.Address, roleCopied, ""), Labels: e.labels(request.Address, roleCopied)}
+	receipt.Labels[labelCopyOf] = original.Name
 	if earlier, err := e.client.VolumeInspect(ctx, name); err == nil {
+		if _, err := e.client.VolumeInspect(ctx, receipt.Name); err == nil && volumeObject(&earlier).Supersedes == original.Name {
+			return volumeObject(&earlier), e.Remove(ctx, object)
+		}
 		if earlier.Labels[labelCopyOf] != labels[labelCopyOf] {
 			return nil, errors.New(nameTaken("volume", name))
 		}
 		if err := errors.Join(e.release(ctx, name), e.removeVolume(ctx, name)); err != nil {
 			return nil, err
 		}
+	}
+	if err := e.removeVolume(ctx, receipt.Name); err != nil {
+		return nil, err
 	}
 	if _, err := e.install(ctx); err != nil {
 		return nil, err
@@ -43,6 +51,9 @@ func (e *Engine) Move(ctx context.Context, object *sandbox.Object, request sandb
 	}
 	if err := e.copyVolume(ctx, original.Name, name); err != nil {
 		return nil, errors.Join(fmt.Errorf("copying %s, which is as it was: %w", original.Name, err), e.removeVolume(ctx, name))
+	}
+	if _, err := e.client.VolumeCreate(ctx, receipt); err != nil {
+		return nil, err
 	}
 	return volumeObject(&created), e.Remove(ctx, object)
 }

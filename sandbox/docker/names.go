@@ -39,6 +39,7 @@ const (
 	roleHelper  role = "helper"  // volume: the helper
 	rolePublish role = "publish" // network: the gateways'
 	roleRecord  role = "record"  // volume: a record, in its labels
+	roleCopied  role = "copied"  // volume: says that a moved volume's copy is whole
 	roleLock    role = "lock"    // volume: a claim on the lock
 )
 

@@ -65,6 +65,11 @@ func (e *Engine) sweepVolumes(ctx context.Context, needed map[string]bool) (help
 		if r == roleHelper {
 			helpers++
 		}
+		if r == roleCopied {
+			if _, missing := e.client.VolumeInspect(ctx, v.Labels[labelCopyOf]); cerrdefs.IsNotFound(missing) {
+				err = errors.Join(err, e.removeVolume(ctx, v.Name))
+			}
+		}
 		if r == roleHelper || r == roleSecrets || r == roleLink || r == roleRules && !needed[v.Name] {
 			err = errors.Join(err, e.removeVolume(ctx, v.Name))
 		}

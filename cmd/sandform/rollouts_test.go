@@ -1,0 +1,12 @@
+//go:build unix
+
+package main
+
+import "testing"
+
+// TestRollouts covers approvals, stages, rollbacks and moves on the runtimes that run images.
+func TestRollouts(t *testing.T) {
+	for _, runtime := range []*driver{dockerDriver, processDriver} {
+		t.Run(runtime.name, func(t *testing.T) { runScripts(t, "rollouts", runtime) })
+	}
+}

@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sandform/sandform/images"
+	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state"
+)
+
+// earlierConfig returns the configuration with the resources of the sites' previous records in place of its own.
+// Its policies stay, and so do its secrets and its lifecycle rules.
+func earlierConfig(config *schema.Config, sites []*Site) (*schema.Config, map[string]*state.Record, error) {
+	written := map[schema.Address]*schema.Resource{}
+	for _, r := range config.Resources {
+		written[r.Address] = r
+	}
+	earlier, records := *config, map[string]*state.Record{}
+	earlier.Resources, earlier.Moves, earlier.Removals = nil, reversed(config.Moves), nil
+	for _, site := range sites {
+		if site.Record.Previous == nil {
+			records[site.Name] = &state.Record{}
+			continue
+		}
+		record, err := state.Decode(site.Record.Previous)
+		if err != nil {
+			return nil, nil, err
+		}
+		records[site.Name] = record
+		for _, address := range slices.SortedFunc(maps.Keys(record.Resources), schema.Address.Compare) {
+			if entry := record.Resources[address]; !entry.Kept {
+				earlier.Resources = append(earlier.Resources, earlierResource(site.Name, address, record, written[destination(config.Moves, address)]))
+			}
+		}
+	}
+	if !slices.ContainsFunc(sites, func(site *Site) bool { return site.Record.Previous != nil }) {
+		return nil, nil, errors.New("there is no earlier apply to go back to")
+	}
+	isSandbox := func(r *schema.Resource) int {
+		if r.Spec.Sandbox != nil {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(earlier.Resources, func(a, b *schema.Resource) int { return cmp.Compare(isSandbox(a), isSandbox(b)) })
+	return &earlier, records, nil
+}
+
+// earlierResource declares what an entry records. now is the block that the configuration has for it, if any.
+func earlierResource(site string, address schema.Address, record *state.Record, now *schema.Resource) *schema.Resource {
+	entry := record.Resources[address]
+	r := &schema.Resource{Address: address, Site: site, Spec: entry.Spec.Clone(), DependsOn: entry.DependsOn}
+	if now != nil {
+		r.Lifecycle.PreventDestroy, r.Lifecycle.IgnoreChanges = now.Lifecycle.PreventDestroy, now.Lifecycle.IgnoreChanges
+	}
+	s := r.Spec.Sandbox
+	if s == nil {
+		return r
+	}
+	s.Status, s.Unmanaged, s.Filesystem.Binds, s.Filesystem.Hidden = schema.StatusOK, nil, nil, nil
+	if s.Entrypoint == nil { // what the image hands down is in the entry already
+		s.Entrypoint = []string{}
+	}
+	if now != nil && now.Spec.Sandbox != nil {
+		s.Rollout, s.Secrets = cmp.Or(s.Rollout, now.Spec.Sandbox.Rollout), slices.Clone(s.Secrets)
+		for i, secret := range s.Secrets { // only the configuration has the value of a sensitive variable
+			if at := slices.IndexFunc(now.Spec.Sandbox.Secrets, func(other schema.Secret) bool { return other.String() == secret.String() }); at >= 0 {
+				s.Secrets[i] = now.Spec.Sandbox.Secrets[at]
+			}
+		}
+	}
+	return r
+}
+
+func (p *planner) earlierImage(ctx context.Context, c *Change) (*images.Resolved, error) {
+	entry := p.earlier[c.Site.Name].Resources[c.Address]
+	if entry == nil {
+		return nil, errors.New("the earlier record does not have it")
+	}
+	was := images.Resolved{Digest: entry.Spec.Image.Digest, Inputs: entry.Spec.Image.Inputs, Ref: entry.Image.Ref, ID: entry.ID, Built: entry.Image.Built}
+	return images.Recorded(ctx, c.Site.Observer, was)
+}
+
+// EarlierOutputs returns those that a rollback returns to.
+func (p *Plan) EarlierOutputs() map[string]state.Output {
+	return p.planner.earlier[p.Sites[0].Name].Outputs
+}
+
+// requireEarlierFiles refuses to roll back with a file that is no longer as it was.
+func (p *planner) requireEarlierFiles(c *Change) {
+	was, s := p.earlier[c.Site.Name].Resources[c.Address].Spec.Sandbox, c.Desired.Sandbox
+	if c.Action.Makes() && (was.Privileges.SeccompHash != s.Privileges.SeccompHash || was.SnapshotHash != s.SnapshotHash || was.ImageID != s.ImageID) {
+		p.refuse(c, "", "", "Its image, seccomp profile or snapshot is no longer the one that it had. Check out the earlier commit, and apply that.")
+	}
+}
