@@ -30,6 +30,9 @@ func drawSnapshot(t *rapid.T) Snapshot {
 			s.Processes = append(s.Processes, Process{Name: scan.Text(name), Path: "/bin/x", Identity: "7"})
 			s.Ports = append(s.Ports, Port{Protocol: "tcp", Number: uint16(len(name)), Address: "::", Identity: "8"})
 		}
+		if rapid.Bool().Draw(t, "named") {
+			s.Globals, s.Altered = append(s.Globals, Name(name)), append(s.Altered, Name("Array."+name))
+		}
 	}
 	return s
 }

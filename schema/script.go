@@ -33,6 +33,10 @@ func (l *loader) refuseMisplaced(r *Resource) (ok bool) {
 	if s.Runtime != RuntimeJS && !s.hasScript() && s.Limits.Steps == 0 {
 		return true
 	}
+	if s.Runtime == RuntimeJS && r == l.config.OneShot && l.options.Run.Learn {
+		l.Fail(r.Where("", ""), "Not for JavaScript", "A JavaScript sandbox has no files or network, so there is nothing to learn. Drop -learn.")
+		return false
+	}
 	bare.setDefaults()
 	if r == l.config.OneShot && !r.Sets("command") && !r.Sets("entrypoint") { // what run is given is source
 		bare.Entrypoint, bare.Command = s.Entrypoint, s.Command

@@ -7,9 +7,13 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -61,6 +65,35 @@ func (d *driver) addCommands(commands map[string]scriptCommand) {
 	add("unenforceable", func(ts *testscript.TestScript, _ string, args []string) {
 		edit(ts, args[0], "UNENFORCEABLE", d.unenforceable)
 	})
+}
+
+// siteFiles finds files of a project at a site that is on this machine.
+func siteFiles(site, project, pattern string) []string {
+	paths, _ := filepath.Glob(filepath.Join(private, "state", "sandform", site, "projects", project+"*", pattern))
+	return paths
+}
+
+// contentsUnder returns what all the files in some folders hold, with records unpacked.
+func contentsUnder(dirs []string) string {
+	var all bytes.Buffer
+	for _, dir := range dirs {
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			text, _ := os.ReadFile(path)
+			if record, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
+				text, _ = io.ReadAll(record)
+			}
+			all.Write(text)
+			return nil
+		})
+	}
+	return all.String()
+}
+
+func removeFiles(paths []string) (err error) {
+	for _, path := range paths {
+		err = errors.Join(err, os.Remove(path))
+	}
+	return err
 }
 
 func docker(args ...string) ([]string, error) {

@@ -8,12 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/sandform/sandform/internal/enginetest"
+	"github.com/sandform/sandform/sandbox/js"
 )
 
 var (
@@ -86,7 +88,7 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 			switch condition {
 			case "root":
 				return os.Getuid() == 0, nil
-			case "docker", "process":
+			case "docker", "process", "js":
 				return condition == name, nil
 			}
 			return false, fmt.Errorf("unknown condition %q", condition)
@@ -102,6 +104,10 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 			if runtime != nil {
 				env.Setenv("SF_VAR_base", runtime.image())
 				env.Defer(func() { runtime.cleanUp(project) })
+			}
+			if runtime == jsDriver {
+				engine, _ := jsEngine()
+				env.Setenv(js.EngineVariable, engine)
 			}
 			if runtime == dockerDriver { // for what moves between runtimes
 				env.Defer(func() { processDriver.cleanUp(project) })
@@ -123,6 +129,7 @@ func TestConformance(t *testing.T) {
 	for _, runtime := range drivers {
 		t.Run(runtime.name, func(t *testing.T) { runScripts(t, "conformance", runtime) })
 	}
+	t.Run(jsDriver.name, func(t *testing.T) { runScripts(t, "conformance/js", jsDriver) })
 }
 
 // TestExamples runs each folder of examples/ through its whole life.
@@ -139,6 +146,10 @@ func TestExamples(t *testing.T) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			s := newSession(t)
 			s.env = append(s.env, "API_TOKEN=example")
+			if filepath.Base(folder) == "javascript" {
+				jsDriver.require(t)
+				s.useJavaScript()
+			}
 			if err := os.CopyFS(s.dir, os.DirFS(folder)); err != nil {
 				t.Fatal(err)
 			}
@@ -148,7 +159,7 @@ func TestExamples(t *testing.T) {
 			s.succeed("plan", "-detailed-exitcode")
 			s.succeed("drift")
 			s.succeed("destroy", "-auto-approve", "-destroy-data")
-			if left := append(dockerDriver.objects(s.project), processDriver.objects(s.project)...); len(left) > 0 {
+			if left := slices.Concat(dockerDriver.objects(s.project), processDriver.objects(s.project), jsDriver.objects(s.project)); len(left) > 0 {
 				t.Errorf("destroy left %q", left)
 			}
 		})

@@ -93,7 +93,7 @@ func (f folder) lock(ctx context.Context) (asked stored, unlock func(), err erro
 	select {
 	case err = <-locked:
 	case <-ctx.Done():
-		go func() { <-locked; unlock() }()
+		go func() { <-locked; file.Close() }()
 		return asked, nil, context.Cause(ctx)
 	}
 	if err == nil {
