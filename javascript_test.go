@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sandform/sandform"
+	"github.com/sandform/sandform/internal/atomicfile"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/js"
 	jssite "github.com/sandform/sandform/sandbox/js/site"
@@ -37,7 +37,7 @@ func counterProject(t *testing.T) (sandform.Source, func(script string) error) {
 	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(source.Dir, "no-engine.sock"))
 	apply := func(script string) error {
 		config := fmt.Sprintf("project { name = \"api\" }\nsandbox \"counter\" {\n script = %q\n audit {}\n}\n", script)
-		if err := os.WriteFile(filepath.Join(source.Dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
+		if err := atomicfile.Write(filepath.Join(source.Dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
 			return err
 		}
 		_, err := sandform.Apply(t.Context(), source, sandform.ApplyOptions{})
@@ -49,7 +49,9 @@ func counterProject(t *testing.T) (sandform.Source, func(script string) error) {
 	return source, apply
 }
 
-func number(result json.RawMessage, err error) int { return must(strconv.Atoi(string(must(result, err)))) }
+func number(result json.RawMessage, err error) int {
+	return must(strconv.Atoi(string(must(result, err))))
+}
 
 func TestAGoHostAnswersAndCallsBack(t *testing.T) {
 	source, _ := counterProject(t)
