@@ -98,9 +98,13 @@ func (s Source) loadFrom(location schema.Location, options schema.Options) (_ *s
 	if !options.AllowUnset {
 		options.Ask = s.Ask
 	}
+	options.PolicyDirs = policyDirs()
+	return s.evaluate(location, options)
+}
+
+func (s Source) evaluate(location schema.Location, options schema.Options) (*schema.Config, error) {
 	options.Vars, options.Saved = s.Vars, s.saved
 	options.Runtimes, options.Builtins = Runtimes(), policy.Builtins()
-	options.PolicyDirs = policyDirs()
 	return schema.Load(location, options)
 }
 

@@ -25,8 +25,13 @@ func Path(dir string, address schema.Address) string {
 
 // Load reads the baseline of an address's block. It returns nil if there is none.
 func Load(dir string, address schema.Address) (*Baseline, error) {
+	return LoadWith(textfile.Read, dir, address)
+}
+
+// LoadWith is Load from wherever read finds its files.
+func LoadWith(read func(path string) ([]byte, error), dir string, address schema.Address) (*Baseline, error) {
 	path := Path(dir, address)
-	text, err := textfile.Read(path)
+	text, err := read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil //nolint:nilnil // having none is not an error
 	} else if err != nil {
@@ -38,6 +43,20 @@ func Load(dir string, address schema.Address) (*Baseline, error) {
 		return nil, fmt.Errorf("%s:%d: %w", path, line, err)
 	}
 	return b, nil
+}
+
+// Readdressed returns the baseline with its instances under the addresses that to gives them.
+func (b *Baseline) Readdressed(to func(schema.Address) schema.Address) *Baseline {
+	if b == nil {
+		return nil
+	}
+	moved := &Baseline{shared: b.shared, instances: map[schema.Address]variation{}}
+	for _, address := range slices.Sorted(maps.Keys(b.instances)) {
+		if _, taken := b.instances[to(address)]; !taken || to(address) == address {
+			moved.instances[to(address)] = b.instances[address]
+		}
+	}
+	return moved
 }
 
 // Save writes the baseline, sorted and with one entry a line, so that a diff of it reads well.

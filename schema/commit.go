@@ -7,6 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sandform/sandform/internal/gittree"
 	"github.com/sandform/sandform/internal/textfile"
@@ -26,8 +30,10 @@ type Commit struct {
 	gaps map[string]bool
 	// met counts the times that a gap was met, and misses the expressions that were left with no value.
 	met, misses int
-	partial     bool // some blocks could not be read
+	partial     bool // some blocks could not be read, so a name that nothing declares is no mistake
 }
+
+func machine() *Commit { return nil }
 
 // Gaps says what could not be followed so far.
 func (c *Commit) Gaps() []string { return slices.Sorted(maps.Keys(c.gaps)) }
@@ -45,26 +51,57 @@ func (c *Commit) gap(what string) bool {
 	return true
 }
 
-// watch returns a function that reports whether a gap has been met since.
-func (c *Commit) watch() func() bool {
-	if c == nil {
-		return func() bool { return false }
+// miss returns what eval does for an expression with no value.
+func (c *Commit) miss() (cty.Value, bool) {
+	if c != nil {
+		c.misses++
 	}
-	before := c.met
-	return func() bool { return c.met != before }
+	return cty.DynamicVal, false
+}
+
+// mark is a moment, after which a gap may have been met.
+type mark struct {
+	commit *Commit
+	met    int
+}
+
+func (c *Commit) mark() mark {
+	if c == nil {
+		return mark{}
+	}
+	return mark{c, c.met}
+}
+
+func (m mark) lost() bool { return m.commit.mark() != m }
+
+// skipInclude notes a file that only another platform reads. Its ID makes a change of it another gap.
+func (c *Commit) skipInclude(path, platform string) {
+	if c == nil {
+		return
+	}
+	_, id := c.Resolve(path)
+	c.partial = c.gap(strings.TrimSpace(c.shown(path)+" "+id[:min(len(id), 12)]) + ", which is included on " + platform)
+}
+
+func (c *Commit) shown(path string) string {
+	if name := c.nameOf(path); filepath.IsLocal(name) {
+		return name
+	}
+	return path
 }
 
 // follow asks the tree about an absolute path.
 func follow[T any](c *Commit, path string, ask func(name string) (T, error)) (found T, err error) {
-	name := c.nameOf(path)
-	if found, err = ask(name); err == nil {
+	if found, err = ask(c.nameOf(path)); err == nil {
 		return found, nil
 	}
-	if !filepath.IsLocal(name) {
-		name = path
-	}
+	name := c.shown(path)
 	if errors.Is(err, gittree.ErrOutside) || errors.Is(err, gittree.ErrSubmodule) || errors.Is(err, gittree.ErrLinks) {
-		c.gap(name + ", as " + err.Error())
+		what := name + ", as " + err.Error()
+		if real, _ := c.Resolve(path); real != path { // so that a link which is pointed elsewhere is another gap
+			what += " to " + real
+		}
+		c.gap(what)
 	}
 	return found, &fs.PathError{Op: "open", Path: name, Err: err}
 }
@@ -95,14 +132,14 @@ func (c *Commit) Read(path string) ([]byte, error) {
 }
 
 func (c *Commit) readBytes(path string) ([]byte, error) {
-	if c == nil || slices.Contains(c.Given, path) {
+	if c == nil {
 		return textfile.ReadBytes(path)
 	}
 	return follow(c, path, c.Tree.ReadFile)
 }
 
 func (c *Commit) stat(path string) (fs.FileInfo, error) {
-	if c == nil || slices.Contains(c.Given, path) {
+	if c == nil {
 		return os.Stat(path)
 	}
 	return follow(c, path, c.Tree.Stat)
@@ -120,12 +157,12 @@ func (c *Commit) reaches(path string) bool {
 	if c == nil {
 		return true
 	}
-	lost := c.watch()
+	start := c.mark()
 	if info, err := c.stat(path); err == nil && info.IsDir() {
 		_, _ = c.readDir(path) // for a submodule; the caller meets any other error again
 	}
-	c.partial = c.partial || lost()
-	return !lost()
+	c.partial = c.partial || start.lost()
+	return !start.lost()
 }
 
 // Resolve returns where a path of the repository leads through its links, and the ID of what the commit has there, if anything.
@@ -139,6 +176,12 @@ func (c *Commit) Resolve(path string) (real, id string) {
 		real = filepath.Join(c.Root, real)
 	}
 	return real, id
+}
+
+// Has reports whether the commit has anything to say of a path: a file, a folder or a link on the way.
+func (c *Commit) Has(path string) bool {
+	real, id := c.Resolve(path)
+	return id != "" || real != path
 }
 
 func (c *Commit) realFile(path string) string {
@@ -181,10 +224,30 @@ func (l *loader) settles(decode func()) {
 		decode()
 		return
 	}
-	before := l.commit.misses
-	if decode(); l.commit.misses != before {
+	before, start := l.commit.misses, l.commit.mark()
+	if decode(); l.commit.misses != before || start.lost() {
 		l.config.Unresolved = append(l.config.Unresolved, ProjectAddress)
 	}
+}
+
+// decodeCommittedApproval is decodeApproval with the signers taken from the commit.
+func (l *loader) decodeCommittedApproval(block *hcl.Block) {
+	approval, start := &Approval{}, l.commit.mark()
+	at, ok := decodeBlock(l.newScope(&definition{}), block, approval)
+	if !ok {
+		return
+	}
+	text, err := l.commit.Read(l.anchors.Abs(approval.Signers))
+	if err != nil && !start.lost() {
+		l.Fail(at.find("signers", ""), "Cannot read the signers", "%s", Sentence(err))
+	}
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			approval.Keys = append(approval.Keys, line)
+		}
+	}
+	approval.Keys = SortSet(approval.Keys)
+	l.config.Approval, l.config.ApprovalAt = approval, at.find("signers", "")
 }
 
 // noteUnresolved lists the blocks that a gap has left out.

@@ -26,6 +26,9 @@ type Config struct {
 	Approval   *Approval
 	ApprovalAt *hcl.Range
 
+	// Unresolved lists the blocks and modules that the gaps of Options.Commit have left out, and ProjectAddress for any guardrail.
+	Unresolved []Address
+
 	// LockedAt is what locks the rules, or nil.
 	LockedAt *hcl.Range
 	// Variables holds the values that were given from outside, except sensitive ones.

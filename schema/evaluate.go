@@ -26,6 +26,7 @@ type evaluator struct {
 // pass is one evaluation of a configuration, with all its modules.
 type pass struct {
 	*Report
+	commit      *Commit // nil on the machine
 	anchors     Anchors
 	base        *hcl.EvalContext
 	chain       []*definition
@@ -173,7 +174,7 @@ func (e *evaluator) newScope(owner *definition) *scope {
 
 // literals returns a scope with no names, for what decides what there is to evaluate.
 func (e *evaluator) literals() *scope {
-	return newEvaluator(e.anchors, e.Report, e.base).newScope(&definition{})
+	return e.inside(newNamespace("")).newScope(&definition{})
 }
 
 func (e *evaluator) inside(n *namespace) *evaluator { return &evaluator{e.pass, n} }
@@ -206,10 +207,16 @@ func (s *scope) eval(expr hcl.Expression) (cty.Value, bool) {
 		return value, true
 	}
 	ctx, constant, ok := s.contextFor(expr)
-	if !ok || s.dry {
+	if s.dry {
 		return cty.DynamicVal, false
+	} else if !ok {
+		return s.commit.miss()
 	}
+	start := s.commit.mark()
 	value, diagnostics := evalIn(ctx, expr)
+	if start.lost() { // even if try() has hidden it
+		return s.commit.miss()
+	}
 	s.Add(diagnostics...)
 	if diagnostics.HasErrors() {
 		return cty.DynamicVal, false
@@ -254,6 +261,9 @@ func (s *scope) contextFor(expr hcl.Expression) (ctx *hcl.EvalContext, constant,
 			continue
 		}
 		if root == "path" {
+			if (len(use) == 1 || stepName(use[1]) == "cwd") && s.commit.gap("path.cwd") {
+				ok = false
+			}
 			continue
 		}
 		switch d, name := s.lookUp(use); {
@@ -313,7 +323,7 @@ func (s *scope) lookUp(use hcl.Traversal) (*definition, string) {
 	}
 	if name == "" {
 		s.Fail(at, "Incomplete reference", "Name one of them, as in %s.example.", root)
-	} else if definitions[name] == nil {
+	} else if definitions[name] == nil && (s.commit == nil || !s.commit.partial) {
 		s.Fail(at, "Not declared", "There is no %s.%s.%s", root, name, DidYouMean(name, slices.Collect(maps.Keys(definitions))))
 	}
 	return s.current(definitions[name]), name

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"unicode/utf8"
 
@@ -15,19 +14,30 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
-
-	"github.com/sandform/sandform/internal/textfile"
 )
 
 // addFileFunctions adds the functions that take a path, which is relative to the configuration's folder.
 func (e *evaluator) addFileFunctions(functions map[string]function.Function) {
-	abs := func(name cty.Value) string { return e.anchors.Abs(cleanHostPath(name.AsString())) }
+	abs := func(name cty.Value) string {
+		path := cleanHostPath(name.AsString())
+		if path.inHome() {
+			e.commit.gap("the home folder")
+		}
+		return e.anchors.Abs(path)
+	}
 	input := func(name cty.Value) string {
 		e.inputs[abs(name)] = true
 		return abs(name)
 	}
+	read := func(name cty.Value, how func(path string) ([]byte, error)) ([]byte, error) {
+		data, err := how(input(name))
+		if e.commit != nil && errors.Is(err, fs.ErrNotExist) {
+			e.commit.gap(e.commit.shown(abs(name)) + ", which is not committed")
+		}
+		return data, err
+	}
 	readText := func(name cty.Value) ([]byte, error) {
-		text, err := textfile.Read(input(name))
+		text, err := read(name, e.commit.Read)
 		if err == nil && !utf8.Valid(text) {
 			err = fmt.Errorf("%s is not text; use filebase64", name.AsString())
 		}
@@ -37,7 +47,7 @@ func (e *evaluator) addFileFunctions(functions map[string]function.Function) {
 	functions["abspath"] = textMap(func(name string) string { return filepath.ToSlash(abs(cty.StringVal(name))) })
 	functions["pathexpand"] = textMap(func(name string) string {
 		if HostPath(name).inHome() {
-			return e.anchors.Abs(HostPath(name))
+			return abs(cty.StringVal(name))
 		}
 		return name
 	})
@@ -47,19 +57,19 @@ func (e *evaluator) addFileFunctions(functions map[string]function.Function) {
 	}, cty.String)
 	for name, encode := range encodings() {
 		functions["file"+name] = lift(cty.String, func(args []cty.Value) (cty.Value, error) {
-			data, err := textfile.ReadBytes(input(args[0]))
+			data, err := read(args[0], e.commit.readBytes)
 			return cty.StringVal(encode(data)), err
 		}, cty.String)
 	}
 	functions["fileexists"] = lift(cty.Bool, func(args []cty.Value) (cty.Value, error) {
-		info, err := os.Stat(input(args[0]))
+		info, err := e.commit.stat(input(args[0]))
 		if errors.Is(err, fs.ErrNotExist) {
 			return cty.False, nil
 		}
 		return cty.BoolVal(err == nil && info.Mode().IsRegular()), err
 	}, cty.String)
 	functions["fileset"] = lift(cty.Set(cty.String), func(args []cty.Value) (cty.Value, error) {
-		names, err := doublestar.Glob(os.DirFS(input(args[0])), args[1].AsString(), doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+		names, err := doublestar.Glob(e.commit.dirFS(input(args[0])), args[1].AsString(), doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
 		if err != nil {
 			return cty.NilVal, err
 		}

@@ -3,7 +3,7 @@ package schema
 import (
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"strings"
 )
@@ -26,23 +26,31 @@ type Location struct {
 // Otherwise it is the files of start if that was chosen by the user and has
 // some, else the one .sandform folder in start or above, else the files of start.
 func Find(start string, chosen bool, file string) (Location, error) {
-	start, err := realFolder(start)
-	if err != nil {
+	return machine().Find(start, chosen, file)
+}
+
+// Find looks in the commit, where start need not exist.
+func (c *Commit) Find(start string, chosen bool, file string) (Location, error) {
+	if real, err := c.realFolder(start); err == nil {
+		start = real
+	} else if c == nil {
 		return Location{}, err
 	}
 	if file != "" {
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(start, file)
 		}
-		if info, err := os.Stat(file); err != nil || info.IsDir() {
+		if info, err := c.stat(file); c != nil && err != nil {
+			return Location{}, fmt.Errorf("%w: %w", ErrNoConfiguration, err)
+		} else if err != nil || info.IsDir() {
 			return Location{}, fmt.Errorf("-config names %s, which is not a file", file)
 		}
-		dir, err := realFolder(filepath.Dir(file))
+		dir, err := c.realFolder(filepath.Dir(file))
 		return Location{Dir: dir, Files: []string{filepath.Join(dir, filepath.Base(file))}}, err
 	}
 
-	own, err := filesIn(start, IsConfigFile)
-	if err != nil {
+	own, err := c.filesIn(start, IsConfigFile)
+	if err != nil && (c == nil || !errors.Is(err, fs.ErrNotExist)) {
 		return Location{}, err
 	}
 	here := Location{Dir: start, Files: own}
@@ -51,8 +59,8 @@ func Find(start string, chosen bool, file string) (Location, error) {
 		found = append(found, here)
 	}
 	for dir := start; ; dir = filepath.Dir(dir) {
-		if folder, err := realFolder(filepath.Join(dir, Folder)); err == nil && folder != start {
-			files, err := filesIn(folder, IsConfigFile)
+		if folder, err := c.realFolder(filepath.Join(dir, Folder)); err == nil && folder != start {
+			files, err := c.filesIn(folder, IsConfigFile)
 			if err != nil {
 				return Location{}, err
 			}
@@ -60,7 +68,7 @@ func Find(start string, chosen bool, file string) (Location, error) {
 				found = append(found, Location{Dir: folder, Files: files, foundAs: filepath.Join(dir, Folder)})
 			}
 		}
-		if dir == filepath.Dir(dir) || chosen && len(own) > 0 {
+		if dir == filepath.Dir(dir) || chosen && len(own) > 0 || c != nil && dir == c.Root {
 			break
 		}
 	}
@@ -79,11 +87,11 @@ func onlyOne(found []Location, start string) (Location, error) {
 
 // FindBeside returns the rules in a script's own folder, or in a .sandform folder there.
 func FindBeside(script string) (Location, error) {
-	dir := filepath.Dir(realFile(script))
+	dir := filepath.Dir(machine().realFile(script))
 	var found []Location
 	for _, named := range []string{dir, filepath.Join(dir, Folder)} {
-		if folder, err := realFolder(named); err == nil {
-			if files, _ := filesIn(folder, IsConfigFile); len(files) > 0 { // what cannot be listed has no rules to offer
+		if folder, err := machine().realFolder(named); err == nil {
+			if files, _ := machine().filesIn(folder, IsConfigFile); len(files) > 0 { // what cannot be listed has no rules to offer
 				found = append(found, Location{Dir: folder, Files: files})
 			}
 		}
@@ -101,20 +109,20 @@ func IsAutoVariableFile(name string) bool {
 	return strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".auto.sfvars")
 }
 
-func realFolder(dir string) (string, error) {
+func (c *Commit) realFolder(dir string) (string, error) {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err
 	}
-	if info, err := os.Stat(abs); err != nil || !info.IsDir() {
+	if info, err := c.stat(abs); err != nil || !info.IsDir() {
 		return "", fmt.Errorf("%s is not a folder", dir)
 	}
-	return filepath.EvalSymlinks(abs)
+	return c.realFile(abs), nil
 }
 
 // filesIn lists a folder's matching files in order, without the hidden copies that editors and macOS leave.
-func filesIn(dir string, match func(name string) bool) ([]string, error) {
-	entries, err := os.ReadDir(dir)
+func (c *Commit) filesIn(dir string, match func(name string) bool) ([]string, error) {
+	entries, err := c.readDir(dir)
 	var files []string
 	for _, entry := range entries {
 		name := entry.Name()

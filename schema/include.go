@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"reflect"
 	"runtime"
@@ -49,12 +48,12 @@ type reading struct {
 
 // file adds a file's blocks. A machine's file gives a project only its profiles, since its policies load by themselves.
 func (r *reading) file(path string, dir HostPath, profilesOnly bool) {
-	real := realFile(path)
-	if r.inputs[path] = true; r.seen[real] {
+	real := r.commit.realFile(path)
+	if r.inputs[path] = true; r.seen[real] || !r.commit.reaches(path) {
 		return
 	}
 	r.seen[real] = true
-	name, file, diagnostics := parseFile(path)
+	name, file, diagnostics := r.commit.parseFile(path)
 	if file != nil {
 		r.config.Sources[name] = file
 	}
@@ -80,21 +79,19 @@ func (r *reading) file(path string, dir HostPath, profilesOnly bool) {
 	r.chain = r.chain[:len(r.chain)-1]
 }
 
-func realFile(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return path
-}
-
 func (r *reading) include(block *hcl.Block, dir HostPath, profilesOnly bool) {
 	var options Include
 	var named HostPath
+	start := r.commit.mark()
 	if _, ok := decodeBlock(r.literals(), block, &options); !ok {
 		r.parsed = false
+		if start.lost() {
+			r.Fail(&block.DefRange, "Invalid include", "Its settings depend on more than the commit.")
+		}
 		return
 	}
 	if options.Platform != "" && options.Platform != runtime.GOOS {
+		r.commit.skipInclude(r.anchors.Abs(cleanHostPath(block.Labels[0]).from(dir)), options.Platform)
 		return
 	}
 	fail := func(summary, detail string, args ...any) {
@@ -108,11 +105,14 @@ func (r *reading) include(block *hcl.Block, dir HostPath, profilesOnly bool) {
 	named = named.from(dir)
 	path := r.anchors.Abs(named)
 	r.inputs[path] = true // even if it is missing, so that no sandbox can make it
-	info, err := os.Stat(path)
+	if !r.commit.reaches(path) {
+		return
+	}
+	info, err := r.commit.stat(path)
 	if named.inHome() && r.anchors.Home == "" {
 		err = fs.ErrNotExist
 	}
-	switch circle := slices.Index(r.chain, realFile(path)); {
+	switch circle := slices.Index(r.chain, r.commit.realFile(path)); {
 	case errors.Is(err, fs.ErrNotExist) && options.Optional:
 	case errors.Is(err, fs.ErrNotExist):
 		fail("No such file", "%s does not exist. Correct it, or set optional = true.", path)
@@ -126,7 +126,7 @@ func (r *reading) include(block *hcl.Block, dir HostPath, profilesOnly bool) {
 		fail("Nested too deeply", "The limit is %d includes within each other.", MaxNesting)
 	default:
 		machines := !r.machine && slices.ContainsFunc(r.options.PolicyDirs, func(dir string) bool {
-			return IsConfigFile(path) && realFile(dir) == realFile(filepath.Dir(path))
+			return IsConfigFile(path) && r.commit.realFile(dir) == r.commit.realFile(filepath.Dir(path))
 		})
 		r.file(path, HostPath("..").from(named), profilesOnly || machines)
 	}
@@ -142,7 +142,7 @@ func (p HostPath) from(dir HostPath) HostPath {
 
 // baseIn returns the functions, and path.module, of a file in another folder.
 func (e *evaluator) baseIn(dir string) *hcl.EvalContext {
-	there := &evaluator{pass: &pass{anchors: Anchors{Dir: dir, Home: e.anchors.Home}, inputs: e.inputs}}
+	there := &evaluator{pass: &pass{anchors: Anchors{Dir: dir, Home: e.anchors.Home}, inputs: e.inputs, commit: e.commit}}
 	base := there.newBase()
 	paths := base.Variables["path"].AsValueMap() // absolute, as a value may be used in a third folder
 	paths["module"], paths["root"] = cty.StringVal(filepath.ToSlash(dir)), cty.StringVal(filepath.ToSlash(e.anchors.Dir))

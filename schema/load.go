@@ -34,6 +34,9 @@ type Options struct {
 	// LockedAt, if set, locks the configuration from outside it.
 	LockedAt *hcl.Range
 
+	// Commit, if set, is all that may be read. It needs AllowUnset, and takes no PolicyDirs.
+	Commit *Commit
+
 	Runtimes   []string // the runtimes that exist
 	Builtins   []string // the names of the built-in policies
 	PolicyDirs []string // folders whose policies always load
@@ -95,8 +98,9 @@ func fileSchema(machine bool) *hcl.BodySchema {
 
 // Load reads and evaluates a configuration. Its error is a *Mistakes.
 func Load(location Location, options Options) (*Config, error) {
-	config := &Config{Anchors: AnchorsAt(location.Dir), Sources: Sources{}, Variables: map[string]json.RawMessage{}, LockedAt: options.LockedAt}
+	config := &Config{Anchors: options.Commit.Anchors(location.Dir), Sources: Sources{}, Variables: map[string]json.RawMessage{}, LockedAt: options.LockedAt}
 	config.evaluator = newEvaluator(config.Anchors, &Report{}, nil)
+	config.evaluator.commit = options.Commit
 	l := newLoader(config, options, config.evaluator)
 
 	if location.foundAs != "" {
@@ -173,7 +177,9 @@ func (l *loader) declare(block *hcl.Block) {
 			l.declareOutput(block)
 		}
 	case string(KindModule):
-		if source := l.callees[block]; source != nil {
+		if source := l.callees[block]; source != nil && source.missing {
+			l.config.Unresolved = append(l.config.Unresolved, Address(modulePrefix+block.Labels[0]).in(l.module))
+		} else if source != nil {
 			l.declareModule(block, source)
 		}
 	case kindProfile:
@@ -203,7 +209,7 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	if !l.options.ProjectOnly {
 		l.enforceLock()
 	}
-	l.decodeProject(blocks.OfType("project"))
+	l.settles(func() { l.decodeProject(blocks.OfType("project")) })
 	if l.options.ProjectOnly {
 		l.validate(false)
 		l.placeTheRest()
@@ -224,10 +230,19 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	if l.options.Run != nil {
 		l.requireOneShot()
 	}
-	for _, block := range blocks.OfType("approval") {
-		l.decodeApproval(block)
+	l.settles(func() {
+		for _, block := range blocks.OfType("approval") {
+			if l.commit != nil {
+				l.decodeCommittedApproval(block)
+			} else {
+				l.decodeApproval(block)
+			}
+		}
+		l.decodeRules(blocks)
+	})
+	if l.commit != nil {
+		l.noteUnresolved()
 	}
-	l.decodeRules(blocks)
 }
 
 // buildResources counts first, so that too many is refused before any is built.
@@ -294,24 +309,24 @@ func (l *loader) decodeProject(blocks hcl.Blocks) {
 
 // loadMachinePolicies evaluates a folder on its own, so that no project's variable or local can sway it.
 func (l *loader) loadMachinePolicies(dir string) {
-	files, err := filesIn(dir, IsConfigFile)
+	files, err := machine().filesIn(dir, IsConfigFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.Fail(nil, "Cannot read the policies in "+dir, "%s", Sentence(err))
 	}
-	misnamed, _ := filesIn(dir, func(name string) bool { return strings.HasSuffix(name, ".hcl") && !IsConfigFile(name) })
+	misnamed, _ := machine().filesIn(dir, func(name string) bool { return strings.HasSuffix(name, ".hcl") && !IsConfigFile(name) })
 	for _, path := range misnamed {
 		l.Fail(nil, "Policies that would not load", "%s must be named *.sf.hcl.", path)
 	}
 	if len(files) == 0 {
 		return
 	}
-	machine := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report, nil))
-	machine.machine = true
-	if blocks, parsed := machine.read(files); parsed {
-		machine.resolveUnused()
-		machine.decodeRules(blocks)
+	folder := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report, nil))
+	folder.machine = true
+	if blocks, parsed := folder.read(files); parsed {
+		folder.resolveUnused()
+		folder.decodeRules(blocks)
 	}
-	maps.Copy(l.inputs, machine.inputs)
+	maps.Copy(l.inputs, folder.inputs)
 }
 
 func (l *loader) checkPorts() {

@@ -27,6 +27,7 @@ type moduleSource struct {
 	arguments *hcl.BodySchema
 	depth     int  // 1 with no module of its own
 	checked   bool // it has had an instance
+	missing   bool // it is out of a commit's reach
 }
 
 var sourceSchema = &hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "source", Required: true}}}
@@ -46,10 +47,8 @@ func (l *loader) readModules(blocks hcl.Blocks, chain []string) (parsed bool) {
 
 func (l *loader) readModule(attribute *hcl.Attribute, chain []string) *moduleSource {
 	at, text := attribute.Expr.Range().Ptr(), ""
-	if len(attribute.Expr.Variables()) > 0 {
+	if value, diagnostics := attribute.Expr.Value(nil); diagnostics.HasErrors() || setInto(&text, value) != nil {
 		l.Fail(at, "Invalid source", "It must be written out, as it decides what there is to evaluate.")
-		return nil
-	} else if !decodeValue(l.literals(), attribute, &text) {
 		return nil
 	} else if !strings.HasPrefix(text, "./") && !strings.HasPrefix(text, "../") {
 		l.Fail(at, "Invalid source", `A module is a local folder, starting with "./" or "../". Nothing is downloaded.`)
@@ -59,7 +58,7 @@ func (l *loader) readModule(attribute *hcl.Attribute, chain []string) *moduleSou
 	if there, isElsewhere := l.elsewhere[at.Filename]; isElsewhere {
 		dir = dir.from(there.dir)
 	}
-	chain = append(slices.Clip(chain), realFile(l.anchors.Abs(dir)))
+	chain = append(slices.Clip(chain), l.commit.realFile(l.anchors.Abs(dir)))
 	source, known := l.sources[dir]
 	depth := len(chain) - 1
 	if source != nil {
@@ -85,7 +84,10 @@ func (l *loader) readModule(attribute *hcl.Attribute, chain []string) *moduleSou
 func (l *loader) readFolder(dir HostPath, at *hcl.Range, chain []string) *moduleSource {
 	path := l.anchors.Abs(dir)
 	l.inputs[path], l.folders = true, append(l.folders, dir) // the whole folder, so that no sandbox can add a file to it
-	files, err := filesIn(path, IsConfigFile)
+	if !l.commit.reaches(path) {
+		return &moduleSource{missing: true}
+	}
+	files, err := l.commit.filesIn(path, IsConfigFile)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		l.Fail(at, "No such module", "%s does not exist. Correct the source.", displayName(path))

@@ -11,8 +11,6 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	hcljson "github.com/hashicorp/hcl/v2/json"
-
-	"github.com/sandform/sandform/internal/textfile"
 )
 
 // Limits on a configuration, past which it is refused.
@@ -24,9 +22,9 @@ const (
 )
 
 // parseFile reads a file of HCL or JSON. The file is nil only when it cannot be read.
-func parseFile(path string) (name string, file *hcl.File, diagnostics hcl.Diagnostics) {
+func (c *Commit) parseFile(path string) (name string, file *hcl.File, diagnostics hcl.Diagnostics) {
 	name = displayName(path)
-	source, err := textfile.Read(path)
+	source, err := c.Read(path)
 	if err != nil {
 		return name, nil, hcl.Diagnostics{Mistake(nil, "Cannot read "+name, "%s", Sentence(err))}
 	}
@@ -53,7 +51,7 @@ func parseFile(path string) (name string, file *hcl.File, diagnostics hcl.Diagno
 
 // Format returns a file in the canonical layout, as UTF-8 with LF line ends.
 func Format(path string) ([]byte, error) {
-	name, file, diagnostics := parseFile(path)
+	name, file, diagnostics := machine().parseFile(path)
 	if diagnostics.HasErrors() {
 		sources := Sources{}
 		if file != nil && IsConfigFile(name) { // a variable file's lines may hold secrets

@@ -78,11 +78,11 @@ func (l *loader) decodeVariable(block *hcl.Block) *variable {
 // gatherValues reads every source of values, from the weakest to the strongest.
 func (l *loader) gatherValues() {
 	for name, v := range l.variables {
-		if text, set := os.LookupEnv(VariablePrefix + name); set && (text != "" || !v.sensitive) {
+		if text, set := os.LookupEnv(VariablePrefix + name); set && l.commit == nil && (text != "" || !v.sensitive) {
 			v.given = &given{source: "$" + VariablePrefix + name, text: &text}
 		}
 	}
-	files, err := filesIn(l.anchors.Dir, IsAutoVariableFile)
+	files, err := l.commit.filesIn(l.anchors.Dir, IsAutoVariableFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.Fail(nil, "Cannot list the variable files", "%s", Sentence(err))
 	}
@@ -112,7 +112,14 @@ func (l *loader) gatherValues() {
 }
 
 func (l *loader) readValues(path string, inside bool) {
-	name, file, diagnostics := parseFile(path)
+	from := l.commit
+	if from != nil && !inside && slices.Contains(from.Given, path) {
+		from = machine()
+	}
+	if !from.reaches(path) || from != nil && from.Earlier && !from.Has(path) {
+		return
+	}
+	name, file, diagnostics := from.parseFile(path)
 	l.inputs[path] = true
 	if file != nil && !slices.ContainsFunc(slices.Collect(maps.Values(l.variables)), func(v *variable) bool {
 		return v.sensitive && bytes.Contains(file.Bytes, []byte(v.name))
@@ -146,7 +153,9 @@ const undeclaredVariable = "Undeclared variable"
 
 func (l *loader) give(name string, value *given) {
 	v := l.variables[name]
-	if v == nil {
+	if v == nil && l.commit != nil && l.commit.Earlier {
+		return
+	} else if v == nil {
 		l.Fail(value.at, undeclaredVariable, "%s sets %q, which no variable block declares.%s",
 			value.source, name, DidYouMean(name, slices.Collect(maps.Keys(l.variables))))
 		return
@@ -168,6 +177,7 @@ func (l *loader) settle(v *variable) (cty.Value, bool) {
 			l.config.Variables[v.name], _ = ctyjson.Marshal(value, cty.DynamicPseudoType) // it is known and unmarked
 		}
 	case v.fallback == nil && !v.sensitive: // planning needs no secret's value
+		l.commit.gap("var." + v.name + ", which has no value")
 		if ok = false; !l.options.AllowUnset {
 			l.Fail(&v.at, "No value for var."+v.name, "Set it with -var %[1]s=VALUE, %[2]s%[1]s or a .sfvars file, or give it a default.", v.name, VariablePrefix)
 		}

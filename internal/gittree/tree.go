@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -44,7 +45,7 @@ func byName(e entry, name string) int { return strings.Compare(e.name, name) }
 // list reads a tree object. It refuses what git would not check out as it stands.
 func (r *Repository) list(folder entry) ([]entry, error) {
 	if folder.submodule {
-		return nil, ErrSubmodule
+		return nil, fmt.Errorf("%w at %.12s", ErrSubmodule, folder.id)
 	} else if !folder.IsDir() {
 		return nil, fs.ErrNotExist
 	} else if entries, known := r.folders[folder.id]; known {
@@ -88,7 +89,9 @@ func (t *Tree) find(name string) (found entry, real string, err error) {
 	const mostLinks = 40
 	way, names, links := []entry{t.top}, []string{"."}, 0
 	for pending := strings.Split(name, "/"); len(pending) > 0; {
-		stop := func(err error) (entry, string, error) { return entry{}, path.Join(slices.Concat(names, pending)...), err }
+		stop := func(err error) (entry, string, error) {
+			return entry{}, path.Join(slices.Concat(names, pending)...), err
+		}
 		switch next := pending[0]; {
 		case t.repository.step(1) != nil:
 			return stop(t.repository.failure)

@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandform/sandform/images"
+	"github.com/sandform/sandform/schema"
+)
+
+// Version is a configuration as one commit has it.
+type Version struct {
+	Name   string // the ref
+	Commit *schema.Commit
+	Config *schema.Config // nil where there is none, or where Err says why it cannot be loaded
+	Err    error
+}
+
+// contrast works out the document for two versions.
+type contrast struct {
+	before, after *committed
+	document      *Document
+}
+
+// Against describes what becomes of access between two commits. What cannot be compared counts as widening it.
+func Against(before, after Version) (*Document, error) {
+	c := &contrast{before: newCommitted(before), after: newCommitted(after), document: &Document{
+		FormatVersion: FormatVersion, Mode: ModeAgainst, ResourceChanges: []ResourceChange{}, ResourceDrift: []ResourceChange{},
+		BaselineDrift: []BaselineDrift{}, OutputChanges: map[string]Values{}, Checks: []Check{}, Unchecked: []string{},
+	}}
+	if c.document.Project = c.after.Config.Project.Name; after.Config == nil {
+		c.document.Project = c.before.Config.Project.Name
+	}
+	c.before.follow(c.after.Config.Moves)
+
+	addresses := slices.Concat(slices.Collect(maps.Keys(c.before.resources)), slices.Collect(maps.Keys(c.after.resources)))
+	slices.SortFunc(addresses, schema.Address.Compare)
+	for _, address := range slices.Compact(addresses) {
+		c.add(c.resourceChange(address))
+	}
+	for _, address := range c.after.Config.Unresolved {
+		if address != schema.ProjectAddress {
+			c.add(doubted(&ResourceChange{Address: address, Type: string(address.Kind()), Name: address.Name()}, c.after.doubt()))
+		}
+	}
+	project, err := c.projectChange(before.Config != nil && after.Config != nil)
+	if err != nil {
+		return nil, err
+	}
+	c.add(project)
+
+	c.notePins()
+	for _, v := range []*committed{c.before, c.after} {
+		for _, gap := range v.Commit.Gaps() {
+			c.document.Unchecked = append(c.document.Unchecked, "what depends on "+gap)
+		}
+	}
+	c.document.Unchecked = schema.SortSet(c.document.Unchecked)
+	return c.document, nil
+}
+
+func (c *contrast) add(r *ResourceChange) {
+	if r != nil {
+		c.document.ResourceChanges = append(c.document.ResourceChanges, *r)
+	}
+}
+
+// doubted makes a change count as widening, for a reason that no field shows.
+func doubted(r *ResourceChange, reason string) *ResourceChange {
+	if r.Change.Actions == nil || r.Action() == NoOp {
+		r.Change.Actions, r.Causes = []Action{Update}, []Cause{ByConfiguration}
+	}
+	r.Access, r.Notes = schema.Widens, append(r.Notes, reason)
+	return r
+}
+
+func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
+	was, is := c.before.resources[address], c.after.resources[address]
+	if (is == nil || address == address.Block()) && c.after.leavesOut(address) {
+		return nil // its block's change stands for it
+	}
+	change := &Change{Address: address, Site: &Site{}, Action: NoOp}
+	var before, after schema.Subject
+	if was != nil {
+		before, change.Site.Name = schema.Subject{Address: was.Address, Spec: was.Spec}, was.Site
+	}
+	if is != nil {
+		after, change.Site.Name, change.Resource = schema.Subject{Address: address, Spec: is.Spec}, is.Site, is
+	}
+	r := change.header()
+	if was != nil && was.Address != address {
+		r.PreviousAddress = was.Address
+	}
+	r.Differences = schema.Diff(before.Spec, after.Spec)
+	r.Access = accessOf(r.Differences)
+	switch {
+	case was == nil:
+		change.Action = Create
+	case is == nil:
+		change.Action = c.removal(&r)
+	case replaces(r.Differences):
+		change.Action = Replace
+	case len(r.Differences) > 0:
+		change.Action = Update
+	}
+	if r.Change = (Values{Actions: change.Actions(), Before: Value{subject: &before}, After: Value{subject: &after}}); change.Action != NoOp {
+		r.Causes = []Cause{ByConfiguration}
+	}
+	if at := slices.IndexFunc(r.Differences, func(d schema.Difference) bool { return d.Access == r.Access }); at >= 0 && was != nil {
+		r.Place = change.place(r.Differences[at].Path)
+	}
+	if is != nil {
+		c.weighTheRest(&r, was, is)
+	}
+	return &r
+}
+
+// removal settles what becomes of something that is no longer declared.
+func (c *contrast) removal(r *ResourceChange) Action {
+	r.Differences = nil
+	at := slices.IndexFunc(c.after.Config.Removals, func(removal schema.Removal) bool { return removal.From.Covers(r.Address) })
+	switch kind := r.Address.Kind(); {
+	case at >= 0 && !c.after.Config.Removals[at].Destroy:
+		where := c.after.Config.Removals[at].At
+		if r.Access, r.Place = schema.Same, (Place{where.Filename, where.Start.Line}); kind == schema.KindSandbox {
+			r.Access, r.Notes = schema.Widens, []string{"it goes on running, where no policy or audit sees it"}
+		}
+		return Forget
+	case kind == schema.KindVolume:
+		r.Kept = true
+		return NoOp
+	}
+	return Delete
+}
+
+// weighTheRest adds what bears on access and is in no field.
+func (c *contrast) weighTheRest(r *ResourceChange, was, is *schema.Resource) {
+	if was == nil && c.before.leavesOut(r.Address) {
+		doubted(r, c.before.doubt())
+	}
+	var known []string
+	if was != nil {
+		known = c.before.links(was.Spec)
+	}
+	for _, link := range c.after.links(is.Spec) {
+		if !slices.Contains(known, link) {
+			doubted(r, link)
+		}
+	}
+	if was != nil && slices.ContainsFunc(r.Differences, func(d schema.Difference) bool { return is.Spec.Image != nil || d.Path == "image" }) {
+		c.document.Unchecked = append(c.document.Unchecked, fmt.Sprintf("the user and the volumes that come with the new image of %s", r.Address.Block()))
+	}
+}
+
+func (c *contrast) projectChange(bothExist bool) (*ResourceChange, error) {
+	after, err := c.after.guardrails(c.before)
+	if err != nil {
+		return nil, err
+	}
+	before, err := c.before.guardrails(c.before)
+	if err != nil {
+		c.before.Err = err
+	}
+	r := ProjectChange(before, after)
+	doubt := func(reason string) {
+		if r == nil {
+			r = &ResourceChange{Address: schema.ProjectAddress, Type: TypeProject}
+		}
+		doubted(r, reason)
+	}
+	if c.before.Err != nil {
+		doubt("there is nothing sound at " + c.before.Name + " to compare with")
+		c.document.Unchecked = append(c.document.Unchecked, fmt.Sprintf("the configuration at %s (%s)", c.before.Name, firstMistake(c.before.Err)))
+	}
+	for _, v := range []*committed{c.before, c.after} {
+		if slices.Contains(v.Config.Unresolved, schema.ProjectAddress) {
+			doubt(v.doubt())
+		}
+	}
+	if bothExist && !slices.Equal(c.before.Commit.Gaps(), c.after.Commit.Gaps()) || !bothExist && len(c.after.Commit.Gaps()) > 0 {
+		doubt("it takes other things from outside the repository than it did")
+	}
+	if was, is := c.before.Config, c.after.Config; bothExist && was.Project.Name != is.Project.Name {
+		doubt(fmt.Sprintf("it was called %s; under a new name it has no record, and leaves what it had running", was.Project.Name))
+	} else if bothExist && was.Anchors.Dir != is.Anchors.Dir {
+		doubt("its folder has moved, so its relative paths mean other places")
+	}
+	return r, nil
+}
+
+func (c *contrast) notePins() {
+	id := func(v *committed) string {
+		_, id := v.Commit.Resolve(filepath.Join(v.Config.Anchors.Dir, images.PinsFile))
+		return id
+	}
+	if id(c.before) != id(c.after) {
+		c.document.Unchecked = append(c.document.Unchecked, "the images that "+images.PinsFile+" pins anew")
+	}
+}

@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sandform/sandform/audit"
+	"github.com/sandform/sandform/schema"
+)
+
+// committed is one side of Against. A resource keeps the address that its commit gives it, and is filed under the one that it moves to.
+type committed struct {
+	Version
+	resources map[schema.Address]*schema.Resource
+	movedTo   map[schema.Address]schema.Address
+	moves     []schema.Move // those that moved anything
+}
+
+func newCommitted(v Version) *committed {
+	if v.Config == nil {
+		v.Config = &schema.Config{}
+	}
+	c := &committed{Version: v, resources: map[schema.Address]*schema.Resource{}, movedTo: map[schema.Address]schema.Address{}}
+	for _, r := range v.Config.Resources {
+		own := *r
+		own.Spec = r.Spec.Clone()
+		c.hashFiles(own.Spec)
+		c.resources[r.Address] = &own
+	}
+	return c
+}
+
+// hashFiles fills in the digests that a plan takes from files.
+func (c *committed) hashFiles(spec schema.Spec) {
+	id := func(path schema.HostPath) string {
+		_, id := c.Commit.Resolve(c.Config.Anchors.Abs(path))
+		return id[:min(len(id), 12)]
+	}
+	switch s := spec.Sandbox; {
+	case spec.Image != nil:
+		spec.Image.Inputs = map[string]string{}
+		for _, source := range spec.Image.Sources() {
+			spec.Image.Inputs[string(source)] = id(source)
+		}
+	case s != nil:
+		if s.Snapshot != "" {
+			s.SnapshotHash = id(s.Snapshot)
+		}
+		if profile, own := s.Privileges.SeccompProfile(); own {
+			if text, err := c.Commit.Read(c.Config.Anchors.Abs(profile)); err == nil {
+				if compact := new(bytes.Buffer); json.Compact(compact, text) == nil {
+					text = compact.Bytes()
+				}
+				s.Privileges.SeccompHash = schema.SeccompHash(text)
+			}
+		}
+	}
+}
+
+// links says where those of a resource's host paths lead that the commit has made into links.
+func (c *committed) links(spec schema.Spec) (links []string) {
+	var paths []schema.HostPath
+	if spec.Image != nil {
+		paths = spec.Image.Sources()
+	}
+	if s := spec.Sandbox; s != nil {
+		paths = slices.Concat(s.Filesystem.Read, s.Filesystem.Write, s.Filesystem.List, []schema.HostPath{s.Snapshot})
+		if profile, own := s.Privileges.SeccompProfile(); own {
+			paths = append(paths, profile)
+		}
+		for _, mount := range s.Mounts {
+			paths = append(paths, mount.Source)
+		}
+		for _, secret := range s.Sensitive() {
+			paths = append(paths, secret.FromFile)
+		}
+	}
+	for _, path := range schema.SortSet(paths) {
+		named := c.Config.Anchors.Abs(path)
+		if real, _ := c.Commit.Resolve(named); real != named {
+			if schema.Within(real, c.Commit.Root) {
+				real = string(c.Config.Anchors.Like(".", real))
+			}
+			links = append(links, fmt.Sprintf("%s is a link, and leads to %s", path, real))
+		}
+	}
+	return links
+}
+
+// follow moves the resources, and their references to each other. A move to an address that is taken moves nothing.
+func (c *committed) follow(moves []schema.Move) {
+	for _, move := range moves {
+		moving, taken := map[schema.Address]schema.Address{}, false
+		for address := range c.resources {
+			if to, applies := move.Apply(address); applies {
+				moving[address], taken = to, taken || c.resources[to] != nil
+			}
+		}
+		if len(moving) == 0 || taken {
+			continue
+		}
+		c.moves = append(c.moves, move)
+		for from, to := range moving {
+			c.resources[to], c.movedTo[c.resources[from].Address] = c.resources[from], to
+			delete(c.resources, from)
+		}
+	}
+	if len(c.moves) == 0 {
+		return
+	}
+	for address, r := range c.resources {
+		c.readdress(r.Spec, address.ObjectName(c.Config.Project.Name))
+	}
+}
+
+func (c *committed) readdress(spec schema.Spec, name string) {
+	now := func(reference string) string { return string(c.addressNow(schema.Address(reference))) }
+	switch s := spec.Sandbox; {
+	case spec.Volume != nil:
+		spec.Volume.Name = name
+	case spec.Network != nil:
+		spec.Network.Name = name
+	case spec.Image != nil:
+		spec.Image.From = now(spec.Image.From)
+	default:
+		s.Name, s.Image, s.Network.Join, s.Mounts = name, now(s.Image), slices.Clone(s.Network.Join), slices.Clone(s.Mounts)
+		for i, network := range s.Network.Join {
+			s.Network.Join[i] = now(network)
+		}
+		for i, mount := range s.Mounts {
+			s.Mounts[i].Volume = now(mount.Volume)
+		}
+		s.Network.Join, s.Mounts = schema.SortSet(s.Network.Join), schema.SortSet(s.Mounts)
+	}
+}
+
+func (c *committed) addressNow(address schema.Address) schema.Address {
+	if to, moved := c.movedTo[address]; moved {
+		return to
+	}
+	return address
+}
+
+func (c *committed) leavesOut(address schema.Address) bool {
+	return slices.ContainsFunc(c.Config.Unresolved, func(block schema.Address) bool { return block.Covers(address) })
+}
+
+func (c *committed) doubt() string {
+	return "at " + c.Name + " it depends on something outside the repository, so it cannot be compared"
+}
+
+// guardrails returns them as they are after the moves that earlier has followed. A baseline stays in its old file until an apply moves it.
+func (c *committed) guardrails(earlier *committed) (*schema.Guardrails, error) {
+	var lines []string
+	seen := map[[2]schema.Address]bool{}
+	for _, address := range slices.Sorted(maps.Keys(c.resources)) {
+		r := c.resources[address]
+		blocks := [2]schema.Address{r.Address.Block(), address.Block()}
+		if r.Spec.Sandbox == nil || r.Spec.Sandbox.Audit == nil || seen[blocks] {
+			continue
+		}
+		seen[blocks] = true
+		baseline, err := audit.LoadWith(c.Commit.Read, c.Config.Anchors.Dir, r.Address)
+		if was := earlier.resources[address]; baseline == nil && err == nil && was != nil {
+			baseline, err = audit.LoadWith(c.Commit.Read, c.Config.Anchors.Dir, was.Address)
+		}
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, baseline.Readdressed(earlier.addressNow).Entries(address.Block())...)
+	}
+	config := *c.Config
+	config.Waivers = nil
+	for _, waiver := range c.Config.Waivers {
+		moved := *waiver
+		moved.On = nil
+		for _, on := range waiver.On {
+			address := schema.Address(on)
+			for _, move := range c.moves {
+				address, _ = move.Apply(address)
+			}
+			moved.On = append(moved.On, string(address))
+		}
+		config.Waivers = append(config.Waivers, &moved)
+	}
+	return config.Guardrails(lines), nil
+}
+
+func firstMistake(err error) string {
+	if mistakes := new(schema.Mistakes); errors.As(err, &mistakes) {
+		return mistakes.Diagnostics.Errs()[0].Error()
+	}
+	return err.Error()
+}
