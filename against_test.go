@@ -147,6 +147,10 @@ func TestAgainstMarksChanges(t *testing.T) {
 		"a move":            {original, inModule + f(baseline, "sandbox.a", process), movedIn},
 		"a moved baseline":  {original, inModule + f(baseline, "module.m.sandbox.b", process), movedIn},
 		"more after a move": {original, inModule + f(baseline, "module.m.sandbox.b", process+`, {"name": "nc", "user": 1}`), append(movedIn, "project update widens")},
+		"a baseline by way of a move": {
+			original, f(audited, "a", "v") + f(waiver, "sandbox.a") + moved("sandbox.z", "sandbox.a") + f(baseline, "sandbox.z", `{"name": "nc", "user": 1}`),
+			[]string{"project update widens"},
+		},
 		"a move onto another": {
 			allowing("sandbox", "a.test") + `sandbox "b" {}`, moved("sandbox.default", "sandbox.b") + strings.Replace(allowing("sandbox", "a.test"), "default", "b", 1),
 			[]string{"sandbox.b update widens", "sandbox.default delete narrows"},

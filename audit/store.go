@@ -45,20 +45,6 @@ func LoadWith(read func(path string) ([]byte, error), dir string, address schema
 	return b, nil
 }
 
-// Readdressed returns the baseline with its instances under the addresses that to gives them.
-func (b *Baseline) Readdressed(to func(schema.Address) schema.Address) *Baseline {
-	if b == nil {
-		return nil
-	}
-	moved := &Baseline{shared: b.shared, instances: map[schema.Address]variation{}}
-	for _, address := range slices.Sorted(maps.Keys(b.instances)) {
-		if _, taken := b.instances[to(address)]; !taken || to(address) == address {
-			moved.instances[to(address)] = b.instances[address]
-		}
-	}
-	return moved
-}
-
 // Save writes the baseline, sorted and with one entry a line, so that a diff of it reads well.
 func (b *Baseline) Save(dir string, address schema.Address) error {
 	members := append([]string{fmt.Sprintf(`"version": %d`, formatVersion)}, b.shared.members()...)

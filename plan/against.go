@@ -99,7 +99,7 @@ func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
 	case was == nil:
 		change.Action = Create
 	case is == nil:
-		change.Action = c.removal(&r)
+		change.Action = c.removal(&r, was.Address)
 	case replaces(r.Differences):
 		change.Action = Replace
 	case len(r.Differences) > 0:
@@ -118,17 +118,13 @@ func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
 }
 
 // removal settles what becomes of something that is no longer declared.
-func (c *contrast) removal(r *ResourceChange) Action {
+func (c *contrast) removal(r *ResourceChange, was schema.Address) Action {
 	r.Differences = nil
-	at := slices.IndexFunc(c.after.Config.Removals, func(removal schema.Removal) bool { return removal.From.Covers(r.Address) })
-	switch kind := r.Address.Kind(); {
-	case at >= 0 && !c.after.Config.Removals[at].Destroy:
-		where := c.after.Config.Removals[at].At
-		if r.Access, r.Place = schema.Same, (Place{where.Filename, where.Start.Line}); kind == schema.KindSandbox {
-			r.Access, r.Notes = schema.Widens, []string{"it goes on running, where no policy or audit sees it"}
-		}
+	switch {
+	case (&planner{Plan: &Plan{Config: c.after.Config}}).forgets(was):
+		r.Access = accessOfForgetting(was)
 		return Forget
-	case kind == schema.KindVolume:
+	case was.Kind() == schema.KindVolume:
 		r.Kept = true
 		return NoOp
 	}
@@ -155,11 +151,11 @@ func (c *contrast) weighTheRest(r *ResourceChange, was, is *schema.Resource) {
 }
 
 func (c *contrast) projectChange(bothExist bool) (*ResourceChange, error) {
-	after, err := c.after.guardrails(c.before)
+	after, err := c.after.guardrails()
 	if err != nil {
 		return nil, err
 	}
-	before, err := c.before.guardrails(c.before)
+	before, err := c.before.guardrails()
 	if err != nil {
 		c.before.Err = err
 	}

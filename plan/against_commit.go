@@ -153,8 +153,8 @@ func (c *committed) doubt() string {
 	return "at " + c.Name + " it depends on something outside the repository, so it cannot be compared"
 }
 
-// guardrails returns them as they are after the moves that earlier has followed. A baseline stays in its old file until an apply moves it.
-func (c *committed) guardrails(earlier *committed) (*schema.Guardrails, error) {
+// guardrails returns them as they are after the moves that have been followed.
+func (c *committed) guardrails() (*schema.Guardrails, error) {
 	var lines []string
 	seen := map[[2]schema.Address]bool{}
 	for _, address := range slices.Sorted(maps.Keys(c.resources)) {
@@ -165,13 +165,13 @@ func (c *committed) guardrails(earlier *committed) (*schema.Guardrails, error) {
 		}
 		seen[blocks] = true
 		baseline, err := audit.LoadWith(c.Commit.Read, c.Config.Anchors.Dir, r.Address)
-		if was := earlier.resources[address]; baseline == nil && err == nil && was != nil {
-			baseline, err = audit.LoadWith(c.Commit.Read, c.Config.Anchors.Dir, was.Address)
+		if baseline == nil && err == nil {
+			baseline, _, err = baselineByMoves(c.Commit.Read, c.Config, r.Address)
 		}
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, baseline.Readdressed(earlier.addressNow).Entries(address.Block())...)
+		lines = append(lines, baseline.Renamed(c.addressNow).Entries(address.Block())...)
 	}
 	config := *c.Config
 	config.Waivers = nil
@@ -179,15 +179,29 @@ func (c *committed) guardrails(earlier *committed) (*schema.Guardrails, error) {
 		moved := *waiver
 		moved.On = nil
 		for _, on := range waiver.On {
-			address := schema.Address(on)
-			for _, move := range c.moves {
-				address, _ = move.Apply(address)
-			}
-			moved.On = append(moved.On, string(address))
+			moved.On = append(moved.On, string(destination(c.moves, schema.Address(on))))
 		}
 		config.Waivers = append(config.Waivers, &moved)
 	}
 	return config.Guardrails(lines), nil
+}
+
+// baselineByMoves returns a block's baseline from the file of an address that it once had, or will have, and that address's block.
+func baselineByMoves(read func(string) ([]byte, error), config *schema.Config, address schema.Address) (*audit.Baseline, schema.Address, error) {
+	for _, path := range [][]schema.Move{reversed(config.Moves), config.Moves} {
+		other := address
+		for i, move := range path {
+			var moved bool
+			if other, moved = move.Apply(other); !moved || other.Block() == address.Block() {
+				continue
+			}
+			if baseline, err := audit.LoadWith(read, config.Anchors.Dir, other); baseline != nil || err != nil {
+				back := reversed(path[:i+1])
+				return baseline.Renamed(func(instance schema.Address) schema.Address { return destination(back, instance) }), other.Block(), err
+			}
+		}
+	}
+	return nil, "", nil
 }
 
 func firstMistake(err error) string {

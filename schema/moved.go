@@ -148,8 +148,6 @@ func (l *loader) settleMoves() {
 		first[r.From] = r
 		return repeated
 	})
-	// The first that covers an address is the nearest to it.
-	slices.SortStableFunc(l.config.Removals, func(a, b Removal) int { return len(b.From) - len(a.From) })
 }
 
 func (l *loader) declaredAddresses() (blocks, instances map[Address]bool) {

@@ -48,7 +48,7 @@ func TestMovesAreFollowedInAnyWrittenOrder(t *testing.T) {
 
 func TestRemovalsDestroyUnlessToldNotTo(t *testing.T) {
 	config := mustLoad(t, mainFile("removed { from = module.m }\nremoved {\n from = module.m.volume.v\n lifecycle { destroy = false }\n}"), Options{})
-	if r := config.Removals; len(r) != 2 || r[0].From != "module.m.volume.v" || r[0].Destroy || r[1].From != "module.m" || !r[1].Destroy {
+	if r := config.Removals; len(r) != 2 || r[0].From != "module.m" || !r[0].Destroy || r[1].From != "module.m.volume.v" || r[1].Destroy {
 		t.Errorf("removals: %+v", r)
 	}
 }
