@@ -91,13 +91,8 @@ func (b *Baseline) Entries(block schema.Address) (lines []string) {
 		return nil
 	}
 	add := func(whose schema.Address, note string, c inside) {
-		for _, entry := range slices.Concat(spell(c.Files), spell(c.Processes), spell(c.Ports)) {
+		for _, entry := range slices.Concat(spell(c.Files), spell(c.Processes), spell(c.Ports), spell(c.Globals), spell(c.Altered)) {
 			lines = append(lines, string(whose)+note+": "+entry)
-		}
-		for kind, names := range map[string][]Name{KindGlobal: c.Globals, KindBuiltin: c.Altered} {
-			for _, name := range spell(names) {
-				lines = append(lines, string(whose)+note+": "+kind+" "+name)
-			}
 		}
 	}
 	add(block, "", b.shared)
@@ -130,7 +125,7 @@ func (c inside) members() []string {
 	return slices.Concat(c.contents.members(), list("globals", c.Globals), list("altered_builtins", c.Altered))
 }
 
-// item is a File, a Process, a Port or a Name.
+// item is a File, a Process, a Port, a Name or a Patch.
 type item[T any] interface {
 	comparable
 	lasting() T

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ const (
 	KindHeap    = "heap"
 )
 
-// Name is a global's, or the path of a built-in's property, such as Array.prototype.push.
+// Name is a global's.
 type Name scan.Text
 
 // MarshalText escapes as scan.Text does.
@@ -32,22 +33,40 @@ func (n *Name) UnmarshalText(text []byte) error { return (*scan.Text)(n).Unmarsh
 func (n Name) lasting() Name          { return n }
 func (n Name) compare(other Name) int { return strings.Compare(string(n), string(other)) }
 
+// Patch is a property of a built-in that was added, removed or changed.
+type Patch struct {
+	Path   Name   `json:"path"`   // such as Array.prototype.push
+	Digest string `json:"digest"` // of what is there now
+}
+
+func (p Patch) lasting() Patch { return p }
+func (p Patch) compare(q Patch) int {
+	return cmp.Or(p.Path.compare(q.Path), cmp.Compare(p.Digest, q.Digest))
+}
+
+func pathsOf(patches []Patch) (paths []Name) {
+	for _, patch := range patches {
+		paths = append(paths, patch.Path)
+	}
+	return paths
+}
+
 // Heap is how a JavaScript sandbox differs from an empty one.
 type Heap struct {
 	Globals []Name // that it has added
-	Altered []Name // the properties of built-ins that it has added, removed or changed
+	Altered []Patch
 }
 
 // OfHeap returns the snapshot of a JavaScript sandbox. Every altered path gets a dot, so that the pattern * leaves out only globals.
-func OfHeap(globals, altered []string) (s Snapshot) {
+func OfHeap(globals []string, patches map[string]string) (s Snapshot) {
 	for _, name := range globals {
 		s.Globals = append(s.Globals, Name(name))
 	}
-	for _, path := range altered {
+	for path, digest := range patches {
 		if !strings.Contains(path, ".") {
 			path = "globalThis." + path
 		}
-		s.Altered = append(s.Altered, Name(path))
+		s.Altered = append(s.Altered, Patch{Name(path), digest})
 	}
 	return s
 }
@@ -67,7 +86,7 @@ func (h Heap) watched(sandbox *schema.Sandbox) Heap {
 	ignored := func(name Name) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, asPath(string(name))) })
 	}
-	return Heap{setOf(without(h.Globals, ignored)), setOf(without(h.Altered, ignored))}
+	return Heap{setOf(without(h.Globals, ignored)), setOf(without(h.Altered, func(p Patch) bool { return ignored(p.Path) }))}
 }
 
 func (h Heap) minus(other Heap) Heap {
@@ -100,8 +119,11 @@ func checkHeap(ctx context.Context, in Inspector, id string, sandbox *schema.San
 		}
 	}
 	gained, lost := live.minus(approved), approved.minus(live)
-	add(Changed, KindBuiltin, gained.Altered, "") // first, so that no number of globals can crowd one out
-	add(Changed, KindBuiltin, lost.Altered, "as in an empty sandbox")
+	patched, unpatched := pathsOf(gained.Altered), pathsOf(lost.Altered)
+	anew := subtract(patched, unpatched)
+	add(Changed, KindBuiltin, anew, "") // first, so that no number of globals can crowd one out
+	add(Changed, KindBuiltin, subtract(patched, anew), "not the approved patch")
+	add(Changed, KindBuiltin, subtract(unpatched, patched), "as in an empty sandbox")
 	add(Added, KindGlobal, gained.Globals, "")
 	add(Removed, KindGlobal, lost.Globals, "")
 	return found, nil

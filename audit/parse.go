@@ -77,7 +77,7 @@ func (p parser) member(key string, into *inside) error {
 	case "globals":
 		return entries(p, &into.Globals, func(Name) error { return nil })
 	case "altered_builtins":
-		return entries(p, &into.Altered, func(Name) error { return nil })
+		return entries(p, &into.Altered, func(Patch) error { return nil })
 	}
 	return fmt.Errorf("unknown field %q", key)
 }

@@ -31,7 +31,7 @@ func drawSnapshot(t *rapid.T) Snapshot {
 			s.Ports = append(s.Ports, Port{Protocol: "tcp", Number: uint16(len(name)), Address: "::", Identity: "8"})
 		}
 		if rapid.Bool().Draw(t, "named") {
-			s.Globals, s.Altered = append(s.Globals, Name(name)), append(s.Altered, Name("Array."+name))
+			s.Globals, s.Altered = append(s.Globals, Name(name)), append(s.Altered, Patch{Name("Array." + name), rapid.SampledFrom([]string{"1", "2"}).Draw(t, "patch")})
 		}
 	}
 	return s

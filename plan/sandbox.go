@@ -255,7 +255,7 @@ func (p *planner) implyVolumes(c *Change, image schema.ImageConfig) {
 }
 
 // readSnapshot notes the digest of the heap that the sandbox starts from. Its error matters only if the sandbox is to be made.
-func (p *planner) readSnapshot(c *Change) (err error) {
+func (p *planner) readSnapshot(c *Change) error {
 	s := c.Desired.Sandbox
 	if s.Snapshot == "" {
 		return nil
@@ -264,7 +264,10 @@ func (p *planner) readSnapshot(c *Change) (err error) {
 	if !able {
 		return fmt.Errorf("the site %s cannot start a sandbox from a snapshot", c.Site.Name)
 	}
-	s.SnapshotHash, err = checker.CheckSnapshot(p.Config.Anchors.Abs(s.Snapshot), s.Limits)
+	digest, err := checker.CheckSnapshot(p.Config.Anchors.Abs(s.Snapshot), s.Limits)
+	if s.SnapshotHash = cmp.Or(s.SnapshotHash, digest); err == nil && s.SnapshotHash != digest { // a rollback brings its own
+		return fmt.Errorf("the file %s is no longer as it was applied; put that version back", s.Snapshot)
+	}
 	return err
 }
 

@@ -98,7 +98,7 @@ func (s *Site) Capture(ctx context.Context, id string, spec *schema.Sandbox) (au
 	case err != nil:
 		return audit.Snapshot{Uninspected: []audit.Gap{audit.HeapGap(err.Error())}}, nil
 	}
-	return audit.OfHeap(inventory.Globals, inventory.Altered), nil
+	return audit.OfHeap(inventory.Globals, inventory.Patches), nil
 }
 
 func (f folder) inventory(ctx context.Context, limits schema.Limits) (js.Inventory, error) {
