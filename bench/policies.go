@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -16,7 +17,7 @@ import (
 // policyRule is one condition in both languages. In Rego, s is the sandbox and the body holds for an offender.
 type policyRule struct{ condition, offence string }
 
-// policyRules are ten kinds of rule, each with five different bounds. A few sandboxes offend against the first of each kind.
+// policyRules are ten kinds of rule, each with five different bounds. A few sandboxes offend against some.
 func policyRules() (rules []policyRule) {
 	for i := range 5 {
 		with := func(condition, offence string, value any) {
@@ -36,23 +37,34 @@ func policyRules() (rules []policyRule) {
 	return rules
 }
 
-// policyFiles returns a configuration in which no two sandboxes are alike, and the same rules for conftest.
-func policyFiles(count int) (config, rego string) {
+// fleet is a number of sandboxes, each with its own command and environment. Their other settings
+// take about 1,000 values each, or with distinct are each sandbox's own too, but for pids and restart.
+type fleet struct {
+	count    int
+	distinct bool
+}
+
+// files returns the configuration, and its rules for conftest.
+func (f fleet) files() (config, rego string) {
+	own := "0"
+	if f.distinct {
+		own = "count.index"
+	}
 	config = fmt.Sprintf(`project { name = "bench-policies" }
 sandbox "s" {
-  count   = %d
+  count   = %[1]d
   command = ["worker", "--shard=${count.index}"]
   env     = { SHARD = count.index, "DEBUG_${count.index %% 971}" = "1" }
-  labels  = { team = "team-${count.index %% 977}" }
+  labels  = { team = "team-${count.index %% 977}", shard = %[2]s }
   restart = count.index %% 2 == 1 ? "always" : "no"
-  network { allow = ["api-${count.index %% 967}.example.com:443", "logs.example.com:443"] }
+  network { allow = ["api-${count.index %% 967}.example.com:443", "logs-${%[2]s}.example.com:443"] }
   limits {
-    memory  = "${64 + count.index %% 1000}MiB"
+    memory  = 1048576 * (64 + count.index %% 1000) - %[2]s
     pids    = 64 + count.index %% 983
-    timeout = 1 + count.index %% 991
+    timeout = "${1000 * (11 + count.index %% 981) - %[2]s}ms"
   }
 }
-`, count)
+`, f.count, own)
 	rego = `package main
 sandboxes := [change.change.after | some change in input.resource_changes; change.type == "sandbox"]
 within(value, most) if { value != null; value <= most }
@@ -85,11 +97,14 @@ func childrenCPU() time.Duration {
 // configuration. conftest starts from its finished JSON plan, and must find the same offences.
 func comparePolicies(parent string, rounds int) error {
 	contenders := [][]string{{"sandform", "validate"}, {"sandform", "plan"}, {"conftest", "test", "--no-color", "plan.json"}}
-	fmt.Println("| Sandboxes | 50 policies by | ms | CPU, ms | Peak resident, MB | ÷ 1,000 sandboxes (CPU) | conftest ÷ it (CPU) |\n|---|---|---|---|---|---|---|")
+	fmt.Println("| Sandboxes | 50 policies by | ms | CPU, ms | ÷ 1,000 sandboxes (CPU) | conftest ÷ it (CPU) |\n|---|---|---|---|---|---|")
 	var firstWall, firstCPU [3]float64
-	for _, count := range []int{1000, 10_000} {
-		dir := filepath.Join(parent, fmt.Sprint("policies-", count))
-		config, rego := policyFiles(count)
+	for _, f := range []fleet{{count: 1000}, {count: 10_000}, {count: 10_000, distinct: true}} {
+		dir, name := filepath.Join(parent, fmt.Sprint("policies-", f.count, "-", f.distinct)), strconv.Itoa(f.count)
+		if f.distinct {
+			name += ", sharing next to nothing"
+		}
+		config, rego := f.files()
 		err := cmp.Or(os.MkdirAll(dir+"/policy", 0o755), os.WriteFile(dir+"/main.sf.hcl", []byte(config), 0o644), os.WriteFile(dir+"/policy/rules.rego", []byte(rego), 0o644))
 		if err != nil {
 			return err
@@ -98,7 +113,7 @@ func comparePolicies(parent string, rounds int) error {
 		if err = cmp.Or(err, os.WriteFile(dir+"/plan.json", []byte(planned.output), 0o644)); err != nil {
 			return err
 		}
-		var walls, cpus, peaks [3][]float64
+		var walls, cpus [3][]float64
 		var expected []string
 		for range rounds {
 			for i, args := range contenders {
@@ -107,7 +122,7 @@ func comparePolicies(parent string, rounds int) error {
 				if err != nil {
 					return err
 				}
-				walls[i], cpus[i], peaks[i] = append(walls[i], s.milliseconds), append(cpus[i], (childrenCPU()-before).Seconds()*1e3), append(peaks[i], s.megabytes)
+				walls[i], cpus[i] = append(walls[i], s.milliseconds), append(cpus[i], (childrenCPU()-before).Seconds()*1e3)
 				found := offences(s.output)
 				if expected == nil {
 					expected = found
@@ -120,7 +135,7 @@ func comparePolicies(parent string, rounds int) error {
 		for i, args := range contenders {
 			wall, cpu := median(walls[i]), median(cpus[i])
 			firstWall[i], firstCPU[i] = cmp.Or(firstWall[i], wall), cmp.Or(firstCPU[i], cpu)
-			fmt.Printf("| %d | `%s` | %.0f | %.0f | %.0f | %.1f (%.1f) | %.1f (%.1f) |\n", count, strings.Join(args[:2], " "), wall, cpu, slices.Max(peaks[i]),
+			fmt.Printf("| %s | `%s` | %.0f | %.0f | %.1f (%.1f) | %.1f (%.1f) |\n", name, strings.Join(args[:2], " "), wall, cpu,
 				wall/firstWall[i], cpu/firstCPU[i], median(walls[2])/wall, median(cpus[2])/cpu)
 		}
 	}

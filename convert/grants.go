@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -77,7 +78,9 @@ func (d *document) restart(sandbox *block, source, policy string, spell func(str
 		policy = "on-failure"
 		d.note(sandbox, "%s: the limit on restarts is not carried over.", source)
 	}
-	if policy != "" && policy != "no" {
+	if plain, isPlain := plainText(policy); isPlain && !slices.Contains([]string{"", "no", "always", "on-failure", "unless-stopped"}, plain) {
+		d.note(sandbox, "%s: %q is no restart policy, so it is not carried over.", source, plain)
+	} else if policy != "" && policy != "no" {
 		sandbox.set("restart", spell(policy))
 	}
 }

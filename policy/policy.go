@@ -63,7 +63,7 @@ func (j *judge) checks(subjects []*subject) []plan.Check {
 	}
 	for _, shared := range subjects {
 		s := *shared
-		s.value = sync.OnceValue(shared.value)
+		s.value, s.fingerprint = sync.OnceValue(shared.value), remembered(shared.fingerprint)
 		for i, r := range j.rules {
 			if r.target != s.target {
 				continue
@@ -92,29 +92,9 @@ func rulesOf(config *schema.Config) []rule {
 		rules = append(rules, cisRules(config.Anchors, machine)...)
 	}
 	for _, policy := range config.Policies {
-		if policy.FromPack() {
-			continue
+		if !policy.FromPack() {
+			rules = append(rules, rule{name: policy.Name, kind: kindPolicy, target: policy.AppliesTo, level: policy.Level, machine: policy.Machine, judge: judgeBy(policy)})
 		}
-		lacksVariable := policy.LacksVariable()
-		rules = append(rules, rule{
-			name: policy.Name, kind: kindPolicy, target: policy.AppliesTo, level: policy.Level, machine: policy.Machine,
-			judge: func(s *subject) verdict {
-				if lacksVariable {
-					return verdict{status: plan.Unknown}
-				}
-				switch met, decided, message, err := policy.Judge(s.value()); {
-				case err != nil:
-					return verdict{status: plan.Errored, messages: []string{
-						fmt.Sprintf("The policy at %s line %d cannot be evaluated. %s", policy.At.Filename, policy.At.Start.Line, err),
-					}}
-				case !decided:
-					return verdict{status: plan.Unknown}
-				case !met:
-					return verdict{status: plan.Fail, messages: []string{message}}
-				}
-				return verdict{status: plan.Pass}
-			},
-		})
 	}
 	return rules
 }

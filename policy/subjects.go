@@ -23,6 +23,8 @@ type subject struct {
 	unknown  []string // the fields of spec that are not settled yet
 	seccomp  []byte   // its own profile
 	value    func() cty.Value
+	// fingerprint is schema.Subject's, for a resource that a policy block may judge.
+	fingerprint func(path string) string
 
 	host      func() sandbox.Host // nil with no runtime
 	surveyor  sandbox.Surveyor    // nil unless it is on an engine
@@ -137,7 +139,7 @@ func resourceSubject(anchors schema.Anchors, as schema.Subject) *subject {
 	if as.ID == "" {
 		as.ID = "(known after apply)"
 	}
-	return &subject{target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: as.Value}
+	return &subject{target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: as.Value, fingerprint: as.Fingerprint}
 }
 
 func changeValue(c *plan.Change, before, after cty.Value) cty.Value {

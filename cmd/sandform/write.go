@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -46,6 +47,7 @@ func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "validate", Short: "Check the configuration and judge it by its policies, with no engine", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			collectLessOften()
 			config, err := sandform.Validate(a.source)
 			if err != nil {
 				return err
@@ -65,6 +67,13 @@ func (a *app) validateCommand() *cobra.Command {
 			a.say("The configuration is valid.")
 			return nil
 		},
+	}
+}
+
+// collectLessOften suits a short command that evaluates much and keeps little. At Go's default, collecting is a quarter of its time.
+func collectLessOften() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
 	}
 }
 
