@@ -151,6 +151,7 @@ func TestAgainstMarksChanges(t *testing.T) {
 			original, f(audited, "a", "v") + f(waiver, "sandbox.a") + moved("sandbox.z", "sandbox.a") + f(baseline, "sandbox.z", `{"name": "nc", "user": 1}`),
 			[]string{"project update widens"},
 		},
+		"a deleted baseline": {original, f(audited, "a", "v") + f(waiver, "sandbox.a"), []string{"project update widens"}},
 		"a move onto another": {
 			allowing("sandbox", "a.test") + `sandbox "b" {}`, moved("sandbox.default", "sandbox.b") + strings.Replace(allowing("sandbox", "a.test"), "default", "b", 1),
 			[]string{"sandbox.b update widens", "sandbox.default delete narrows"},

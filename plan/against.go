@@ -151,11 +151,11 @@ func (c *contrast) weighTheRest(r *ResourceChange, was, is *schema.Resource) {
 }
 
 func (c *contrast) projectChange(bothExist bool) (*ResourceChange, error) {
-	after, err := c.after.guardrails()
+	after, err := c.after.guardrails(c.before)
 	if err != nil {
 		return nil, err
 	}
-	before, err := c.before.guardrails()
+	before, err := c.before.guardrails(c.after)
 	if err != nil {
 		c.before.Err = err
 	}

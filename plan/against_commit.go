@@ -154,7 +154,7 @@ func (c *committed) doubt() string {
 }
 
 // guardrails returns them as they are after the moves that have been followed.
-func (c *committed) guardrails() (*schema.Guardrails, error) {
+func (c *committed) guardrails(other *committed) (*schema.Guardrails, error) {
 	var lines []string
 	seen := map[[2]schema.Address]bool{}
 	for _, address := range slices.Sorted(maps.Keys(c.resources)) {
@@ -170,6 +170,9 @@ func (c *committed) guardrails() (*schema.Guardrails, error) {
 		}
 		if err != nil {
 			return nil, err
+		}
+		if twin := other.resources[address]; baseline == nil && twin != nil && twin.Spec.Sandbox.Audit != nil {
+			lines = append(lines, string(address.Block())+": whatever it holds when it is next made")
 		}
 		lines = append(lines, baseline.Renamed(c.addressNow).Entries(address.Block())...)
 	}

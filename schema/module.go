@@ -64,6 +64,9 @@ func (l *loader) instantiateModule(c *moduleCall, s *scope) bool {
 		return x.ok
 	}
 	for index, instance := range x.indexes() {
+		if l.instances > MaxInstances { // that has been reported
+			return false
+		}
 		if len(l.loaders) > MaxModuleInstances || l.declarations > maxDeclarations {
 			s.Fail(&c.DefRange, "Too many modules",
 				"A configuration may have at most 10,000 instances of modules, with 500,000 blocks and locals in them. Split it into projects.")
