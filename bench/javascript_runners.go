@@ -57,7 +57,7 @@ func timeSandbox(ctx context.Context, task scriptTask) (scriptTiming, error) {
 	return repeat(task.Count, map[string]func() (json.RawMessage, error){
 		"create":   func() (json.RawMessage, error) { return closed(js.New(ctx, options)) },
 		"restore":  func() (json.RawMessage, error) { return closed(js.Restore(ctx, snapshot, options)) },
-		"snapshot": func() (json.RawMessage, error) { _, err := s.Snapshot(); return nil, err },
+		"snapshot": func() (json.RawMessage, error) { _, err := s.Snapshot(); return nil, err }, //nolint:unparam // the map has one type
 		"evaluate": func() (json.RawMessage, error) { return s.Evaluate(ctx, task.Input) },
 		"send":     func() (json.RawMessage, error) { return s.Send(ctx, message) },
 	}[task.Kind])

@@ -126,7 +126,7 @@ func (m *machine) walkBuiltins() []builtin {
 	noFormat := cString(m, "")
 	add(m.prototypeOf(value(m.invoke(jsNewInternalError, m.Context, noFormat.pointer(), 0))), func() string { return "%InternalError.prototype%" })
 	m.giveBack(noFormat)
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // found grows
 		describeAdded()
 		b := found[i]
 		add(b.prototype, func() string {

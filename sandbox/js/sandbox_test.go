@@ -154,7 +154,7 @@ func TestPromises(t *testing.T) {
 	}
 	expect(t, s, `"reported once"`, `"reported once"`)
 
-	thrown(t, s, `Promise.resolve().then(() => order.push(4)); throw 1`)
+	_ = thrown(t, s, `Promise.resolve().then(() => order.push(4)); throw 1`)
 	expect(t, s, `order.length`, `4`)
 }
 
