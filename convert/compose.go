@@ -33,7 +33,7 @@ func Compose(ctx context.Context, files ...string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	name := cmp.Or(usualValue(model.at("name").text()), filepath.Base(dir))
+	name := composeName(cmp.Or(usualValue(model.at("name").text()), filepath.Base(dir)))
 	f := &composeFile{document: newDocument(name), variables: variables{byName: map[string]*variable{}, projectName: name}, model: model, dir: dir, used: map[*node]bool{}}
 	if services := model.at("services"); services == nil || len(services.fields) == 0 {
 		return Result{}, fmt.Errorf("%s has no services", files[0])
@@ -57,6 +57,16 @@ func Compose(ctx context.Context, files ...string) (Result, error) {
 	f.declareIn(f.document)
 	f.noteTheRest(files)
 	return f.result(), nil
+}
+
+// composeName is what Compose makes of a project's name.
+func composeName(name string) string {
+	return strings.TrimLeft(strings.Map(func(r rune) rune {
+		if isNameCharacter(r) || r == '-' {
+			return r
+		}
+		return -1
+	}, strings.ToLower(name)), "_-")
 }
 
 // readCompose leaves YAML, extends, include and merging to the user's own Compose.

@@ -57,13 +57,14 @@ func referenceAt(text string) (reference piece, found bool) {
 	} else if strings.HasPrefix(rest, "}") {
 		return piece{text: "${" + name + "}", name: name}, true
 	}
-	if rest = strings.TrimPrefix(rest, ":"); rest == "" || !strings.Contains("-?+", rest[:1]) {
+	if rest = strings.TrimPrefix(rest, ":"); rest == "" || !strings.ContainsAny(rest[:1], "-?+") {
 		return piece{}, false
 	}
 	for at, depth := 1, 1; at < len(rest); at++ {
-		if rest[at] == '{' {
+		switch rest[at] {
+		case '{':
 			depth++
-		} else if rest[at] == '}' {
+		case '}':
 			depth--
 		}
 		if depth == 0 {

@@ -102,8 +102,8 @@ func (s *service) number(text string) expr {
 func (s *service) mapping(n *node) expr {
 	entries := map[string]expr{}
 	for key, value := range n.pairs() {
-		if key == "" || strings.HasPrefix(key, schema.LabelPrefix) {
-			s.note(s.block, "%s: %q is not carried over, as Sandform keeps that name for itself.", n.path, key)
+		if key == "" || strings.HasPrefix(key, schema.LabelPrefix) || strings.Contains(key, "$") {
+			s.note(s.block, "%s: %q is not carried over, as that name is reserved or has a variable.", n.path, key)
 		} else {
 			entries[key] = s.expr(*cmp.Or(value, new("")))
 		}
@@ -139,7 +139,11 @@ func (s *service) image() {
 	if s.at("image").isNull() {
 		s.note(s.block, "%s has no image, so one of Compose's naming stands in.", s.path)
 	}
-	s.block.set("image", s.expr(cmp.Or(s.at("image").text(), s.projectName+"-"+strings.ToLower(s.name))))
+	image := cmp.Or(s.at("image").text(), s.projectName+"-"+strings.ToLower(s.name))
+	if schema.IsImageAddress(image) { // it would be taken for a block
+		image += ":latest"
+	}
+	s.block.set("image", s.expr(image))
 }
 
 func (s *service) build(build *node, context string) {
