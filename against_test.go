@@ -218,7 +218,7 @@ func TestAgainstReadsNothingOutsideTheCommits(t *testing.T) {
 			r.commit(mainFile + plain)
 			r.commit(mainFile + c.after)
 			r.write("-- untracked --\n" + private)
-			if text := r.expect(Source{}, c.want...); !strings.Contains(text[strings.Index(text, `"unchecked"`):], c.unchecked) {
+			if _, text, _ := strings.Cut(r.expect(Source{}, c.want...), `"unchecked"`); !strings.Contains(text, c.unchecked) {
 				t.Errorf("%q is not among the unchecked: %s", c.unchecked, text)
 			}
 		})

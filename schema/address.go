@@ -227,7 +227,7 @@ func (a Address) FileName() string {
 }
 
 // PeerNames returns the names by which the other members of a network reach the sandbox.
-// Its plain names hold only on its own module's networks and on those further in, so no module can answer for another's.
+// Its plain names hold only on its own module's networks and on those further in, so it cannot take a name on a network that it was given.
 func (a Address) PeerNames(network Address) []string {
 	names := []string{a.Name() + a.moduleSuffix(), a.LocalName()}
 	if module := a.Module(); module != "" && strings.HasPrefix(string(network), string(module)+".") {

@@ -79,15 +79,13 @@ type progress struct {
 	resources         []*definition // those of needs
 }
 
-// newEvaluator returns an evaluator with no names. It makes its own functions when base is nil.
-func newEvaluator(anchors Anchors, report *Report, base *hcl.EvalContext) *evaluator {
+// newEvaluator returns an evaluator with no names.
+func newEvaluator(anchors Anchors, report *Report) *evaluator {
 	e := &evaluator{namespace: newNamespace(""), pass: &pass{
 		Report: report, anchors: anchors, inputs: map[string]bool{}, contents: map[hcl.Body]*hcl.BodyContent{},
 		subject: (*Resource).declared, elsewhere: map[string]elsewhere{}, projections: map[projection]*definition{},
 	}}
-	if e.base = base; base == nil {
-		e.base = e.newBase()
-	}
+	e.base = e.newBase()
 	return e
 }
 

@@ -99,7 +99,7 @@ func fileSchema(machine bool) *hcl.BodySchema {
 // Load reads and evaluates a configuration. Its error is a *Mistakes.
 func Load(location Location, options Options) (*Config, error) {
 	config := &Config{Anchors: options.Commit.Anchors(location.Dir), Sources: Sources{}, Variables: map[string]json.RawMessage{}, LockedAt: options.LockedAt}
-	config.evaluator = newEvaluator(config.Anchors, &Report{}, nil)
+	config.evaluator = newEvaluator(config.Anchors, &Report{})
 	config.evaluator.commit = options.Commit
 	l := newLoader(config, options, config.evaluator)
 
@@ -247,7 +247,7 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 
 // buildResources counts first, so that too many is refused before any is built.
 func (l *loader) buildResources() {
-	for i := 0; i < len(l.loaders); i++ { // the list grows
+	for i := 0; i < len(l.loaders); i++ { //nolint:intrange // the list grows
 		m := l.loaders[i]
 		m.validate(true)
 		for _, d := range m.calls {
@@ -320,7 +320,7 @@ func (l *loader) loadMachinePolicies(dir string) {
 	if len(files) == 0 {
 		return
 	}
-	folder := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report, nil))
+	folder := newLoader(l.config, l.options, newEvaluator(AnchorsAt(dir), l.Report))
 	folder.machine = true
 	if blocks, parsed := folder.read(files); parsed {
 		folder.resolveUnused()

@@ -51,7 +51,7 @@ func (l *loader) enforceLock() {
 // LockOf returns where a configuration is locked, or nil. It evaluates nothing, and takes what it can read of one with mistakes.
 func LockOf(location Location, policyDirs []string) *hcl.Range {
 	config := &Config{Anchors: AnchorsAt(location.Dir), Sources: Sources{}}
-	l := newLoader(config, Options{ProjectOnly: true, PolicyDirs: policyDirs}, newEvaluator(config.Anchors, &Report{}, nil))
+	l := newLoader(config, Options{ProjectOnly: true, PolicyDirs: policyDirs}, newEvaluator(config.Anchors, &Report{}))
 	l.read(location.Files)
 	return config.LockedAt
 }

@@ -33,7 +33,7 @@ A *computed* attribute cannot be set; it shows in plans, and policies and output
 	describe(t, &page, "include", reflect.TypeFor[Include](), false, false)
 	describe(t, &page, "approval", reflect.TypeFor[Approval](), false, false)
 	describe(t, &page, "waiver", reflect.TypeFor[Waiver](), false, false)
-	functions := slices.Sorted(maps.Keys(newEvaluator(Anchors{}, &Report{}, nil).base.Functions))
+	functions := slices.Sorted(maps.Keys(newEvaluator(Anchors{}, &Report{}).base.Functions))
 	fmt.Fprintf(&page, "\n## Functions\n\n`%s`\n", strings.Join(functions, "` `"))
 
 	if *update {
