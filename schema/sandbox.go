@@ -76,7 +76,7 @@ func (s Secret) String() string {
 type Filesystem struct {
 	Read         []HostPath `json:"read,omitempty" sf:"set,grant,by=read" doc:"Files and folders to read."`
 	Write        []HostPath `json:"write,omitempty" sf:"set,grant,by=write" doc:"Files and folders to read and write."`
-	List         []HostPath `json:"list,omitempty" sf:"set,grant,by=list" doc:"Folders whose names and metadata show, at any depth, but not what is in their files."`
+	List         []HostPath `json:"list,omitempty" sf:"set,grant,by=list" doc:"Folders whose entries show, with their metadata, but not what is in those."`
 	Hide         []Pattern  `json:"hide,omitempty" sf:"set,guard,by=hide" doc:"Patterns to mask in every host path. One with no slash matches names at any depth."`
 	WritableRoot bool       `json:"writable_root,omitempty" sf:"grant" doc:"Lets the sandbox change its image's files. Default: false."`
 	System       bool       `json:"system,omitempty" sf:"grant" doc:"With no image, shows the system's programs and libraries. Default: true."`

@@ -35,7 +35,7 @@ func (r *Resolver) hide(l *Layout, patterns []schema.Pattern) {
 	for _, g := range l.grants {
 		key := fmt.Sprintf("%q%q", g.real, patterns)
 		found, known := r.matches[key]
-		if !known && g.info != nil && needsWalk {
+		if !known && g.info != nil && needsWalk && !g.ListOnly {
 			found = r.walk(g.real, patterns)
 			r.matches[key] = found
 		}
@@ -69,7 +69,7 @@ func (r *Resolver) hide(l *Layout, patterns []schema.Pattern) {
 	for path := range hidden {
 		info, err := os.Stat(path)
 		for _, g := range l.grants {
-			if err == nil && !under(path) && schema.Within(path, g.real) {
+			if err == nil && !g.ListOnly && !under(path) && schema.Within(path, g.real) {
 				l.Hidden = append(l.Hidden, schema.Mask{Target: r.below(g, path, false).Target, Folder: info.IsDir()})
 			}
 		}

@@ -123,8 +123,8 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 		r.add(l, grant{Bind: schema.Bind{Source: path, Target: path}, field: "filesystem.read"})
 	}
 	for _, path := range sandbox.Filesystem.List {
-		// Lists add up, so one inside a wider grant takes nothing from that.
-		if !slices.ContainsFunc(l.grants, func(g grant) bool { return schema.Within(r.anchors.Abs(path), g.target) }) {
+		// Rules add up, so a list inside a wider grant takes nothing from that.
+		if !slices.ContainsFunc(l.grants, func(g grant) bool { return !g.ListOnly && schema.Within(r.anchors.Abs(path), g.target) }) {
 			r.add(l, grant{Bind: schema.Bind{Source: path, Target: path, ListOnly: true}, field: "filesystem.list"})
 		}
 	}

@@ -2,6 +2,7 @@ package learn
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -46,6 +47,7 @@ type proposal struct {
 	shown, writable   map[string]bool   // during the run
 	hidden            map[string]bool
 	unseen            []string
+	visited, looked   []string // folders and files of which only the metadata was read
 }
 
 func (t Trial) paths(named ...[]schema.HostPath) map[string]bool {
@@ -100,7 +102,7 @@ func (p *proposal) listLinks(path string) bool {
 		return false
 	}
 	for _, link := range links {
-		p.list[filepath.Dir(link)] = ""
+		p.list[filepath.Dir(link)] = "names only: the program follows a link here"
 	}
 	return true
 }
@@ -139,10 +141,12 @@ func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {
 		p.read[packageOf(path)] = "an installed package"
 	case use&(watch.Read|watch.Run) != 0 && !info.IsDir():
 		p.read[path] = ""
+	case info.IsDir() && use&(watch.Entries|watch.Read) != 0:
+		p.list[path] = "names only: the program lists this folder"
 	case info.IsDir():
-		p.list[path] = ""
+		p.visited = append(p.visited, path)
 	case under(p.shown, filepath.Dir(path)):
-		p.list[filepath.Dir(path)] = ""
+		p.looked = append(p.looked, path)
 	default: // there is no listing its folder
 		p.read[path] = ""
 	}
@@ -201,6 +205,42 @@ func head(path string, most int64) []byte {
 	return start
 }
 
+// lists returns the folders to list, given the paths that can be read.
+func (p *proposal) lists(readable []string) (grants []Grant) {
+	const why = "names only: the program looks at something here"
+	covered, declared := map[string]bool{}, p.paths(p.Declared.Filesystem.List)
+	for _, path := range readable {
+		covered[path] = true
+	}
+	for _, file := range p.looked {
+		if !under(covered, file) {
+			p.list[filepath.Dir(file)] = cmp.Or(p.list[filepath.Dir(file)], why)
+		}
+	}
+	// A folder is there anyway if it leads to a grant, or is in a listed one. The deepest come first.
+	leads := map[string]bool{}
+	lead := func(path string) {
+		for ; !leads[path]; path = filepath.Dir(path) {
+			leads[path] = true
+		}
+	}
+	for _, path := range slices.Concat(readable, slices.Collect(maps.Keys(p.list)), slices.Collect(maps.Keys(declared))) {
+		lead(path)
+	}
+	for _, folder := range slices.Backward(schema.SortSet(p.visited)) {
+		if parent := filepath.Dir(folder); !leads[folder] && p.list[parent] == "" && !declared[parent] {
+			p.list[folder] = why
+			lead(folder)
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(p.list)) {
+		if !under(covered, folder) && !declared[folder] {
+			grants = append(grants, Grant{"filesystem.list", folder, p.list[folder]})
+		}
+	}
+	return grants
+}
+
 func (p *proposal) lesson(uses map[string]watch.Use) (l Lesson) {
 	declared := p.Declared.Filesystem
 	var wider []string
@@ -215,12 +255,12 @@ func (p *proposal) lesson(uses map[string]watch.Use) (l Lesson) {
 	}
 	written := add("filesystem.write", p.write, declared.Write)
 	read := add("filesystem.read", p.read, declared.Read)
-	add("filesystem.list", p.list, declared.List)
+	l.Grants = append(l.Grants, p.lists(wider)...)
 
 	// What lies beside the script is the user's other work, and not the program's output.
 	touched := map[string]bool{}
 	for path, use := range uses {
-		for ; use&^(watch.Look|watch.Absent) != 0 && !touched[path]; path = filepath.Dir(path) {
+		for ; use&^(watch.Look|watch.Entries|watch.Absent) != 0 && !touched[path]; path = filepath.Dir(path) {
 			touched[path] = true
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-// veilHiddenFiles has the folder of each hidden file served through a veil, and each listed one.
-func (l *layout) veilHiddenFiles(hidden, listed []string) {
-	if len(hidden)+len(listed) == 0 {
+// veilHiddenFiles has the folder of each hidden file served through a veil.
+func (l *layout) veilHiddenFiles(hidden []string) {
+	if len(hidden) == 0 {
 		return
 	}
 	at, mounts := map[string]int{}, map[string]bool{}
@@ -33,10 +33,9 @@ func (l *layout) veilHiddenFiles(hidden, listed []string) {
 		return &child.Mount{Kind: child.Memory}
 	}
 	hidden = slices.DeleteFunc(hidden, func(file string) bool { return around(file).Kind != child.Grant }) // under a tmpfs
-	for folder, covered := range veil.Arrange(hidden, listed, mounts) {
+	for folder, covered := range veil.Arrange(hidden, nil, mounts) {
 		outer := around(folder)
 		veiled := child.Mount{Kind: child.Veiled, Source: outer.Source + folder[len(outer.Target):], Target: folder, Writable: outer.Writable, Covered: covered}
-		veiled.ListOnly = slices.Contains(listed, folder)
 		if l.Guard = append(l.Guard, folder); outer.Target == folder {
 			*outer = veiled
 		} else {
@@ -74,7 +73,7 @@ func serveVeils(launch child.Launch, user schema.User, watch func(*veil.Server))
 	for _, m := range launch.Mounts {
 		if m.Kind == child.Veiled {
 			fd, err := child.OpenGrant(m.Source)
-			if folders = append(folders, veil.Folder{Name: m.Source, Descriptor: fd, Covered: m.Covered, ListOnly: m.ListOnly}); err != nil {
+			if folders = append(folders, veil.Folder{Name: m.Source, Descriptor: fd, Covered: m.Covered}); err != nil {
 				unopened = fmt.Errorf("granting %s: %w", m.Source, err)
 			}
 		}

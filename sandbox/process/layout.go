@@ -97,7 +97,8 @@ func (s *site) launchOf(request sandbox.Request, image, workdir string, setup *e
 		}
 	}
 	l.addWayOut(setup)
-	l.veilHiddenFiles(spec.Filesystem.HiddenFiles(anchors), spec.Filesystem.Listed(anchors))
+	l.addListings(spec.Filesystem.Binds, anchors)
+	l.veilHiddenFiles(spec.Filesystem.HiddenFiles(anchors))
 	l.Mounts = append(l.Mounts, child.Mount{Kind: child.Folder, Target: l.Workdir})
 	// Parents come first, and before them the files that other mounts are made from.
 	slices.SortStableFunc(l.Mounts, func(a, b child.Mount) int { return depth(a.Target) - depth(b.Target) })
@@ -134,6 +135,9 @@ func (l *layout) addRules(s *site, request sandbox.Request, home string) {
 		}
 	}
 	for _, bind := range spec.Filesystem.Binds {
+		if bind.ListOnly {
+			continue
+		}
 		source, target := anchors.Abs(bind.Source), anchors.Abs(bind.Target)
 		choose(child.Mount{Kind: child.Grant, Source: source, Target: target, Writable: bind.Writable})
 		// The state holds other sandboxes' volumes, and the sockets through which commands run in them.
@@ -160,6 +164,33 @@ func (l *layout) addRules(s *site, request sandbox.Request, home string) {
 		if secret.As == schema.AsFile {
 			choose(child.Mount{Kind: child.Memory, Target: schema.SecretsDir, Mode: 0o755})
 			choose(child.Mount{Kind: child.File, Target: schema.SecretsDir + "/" + secret.Name, Mode: 0o400, Data: request.Secrets[secret.Name]})
+		}
+	}
+}
+
+// addListings gives each listed folder one in memory, unless it has one, or the system shows it already.
+func (l *layout) addListings(binds []schema.Bind, anchors schema.Anchors) {
+	if !slices.ContainsFunc(binds, func(bind schema.Bind) bool { return bind.ListOnly }) {
+		return
+	}
+	kinds := map[string]child.MountKind{"/": child.Memory}
+	for _, m := range l.Mounts {
+		kinds[m.Target] = m.Kind
+	}
+	for _, bind := range binds {
+		if !bind.ListOnly {
+			continue
+		}
+		target := anchors.Abs(bind.Target)
+		around := target
+		for _, mounted := kinds[around]; !mounted; _, mounted = kinds[around] {
+			around = filepath.Dir(around)
+		}
+		if kinds[around] != child.Memory {
+			continue
+		}
+		if l.Listings = append(l.Listings, child.Listing{Source: anchors.Abs(bind.Source), Target: target}); around != target {
+			l.Mounts = append(l.Mounts, child.Mount{Kind: child.Memory, Target: target, Mode: 0o755})
 		}
 	}
 }
@@ -239,7 +270,7 @@ func homeIn(image string, user schema.User) string {
 func visiblePath(launch child.Launch) string {
 	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
 		return !slices.ContainsFunc(launch.Mounts, func(m child.Mount) bool {
-			shows := m.Kind == child.System || m.Kind == child.Link || m.Kind == child.Grant || m.Kind == child.Veiled && !m.ListOnly
+			shows := m.Kind == child.System || m.Kind == child.Link || m.Kind == child.Grant || m.Kind == child.Veiled
 			return shows && (schema.Within(folder, m.Target) || filepath.Dir(m.Target) == folder)
 		})
 	})

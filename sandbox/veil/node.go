@@ -5,6 +5,8 @@ package veil
 import (
 	"cmp"
 	"context"
+	"path"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -66,6 +68,9 @@ func (n *node) child(ctx context.Context, name string, fd int, status *syscall.S
 }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (found *fs.Inode, errno syscall.Errno) {
+	if n.unlisted() && !n.folder.leadsToMount(path.Join(n.Path(n.folder.top), name)) {
+		return nil, syscall.ENOENT
+	}
 	empty := n.blankAt(name)
 	if empty == nil {
 		errno = n.unprivileged(func() error {
@@ -84,6 +89,18 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (fou
 	}
 	out.Attr = empty.attributes()
 	return empty.EmbeddedInode(), 0
+}
+
+// unlisted reports whether this is a folder in a listed one, which shows as empty.
+func (n *node) unlisted() bool { return n.folder.ListOnly && n.EmbeddedInode() != n.folder.top }
+
+func (f *folder) leadsToMount(inside string) bool {
+	for covered := range f.Covered {
+		if strings.HasPrefix(covered+"/", inside+"/") {
+			return true
+		}
+	}
+	return false
 }
 
 // opened is on, for the open file if there is one.
@@ -169,6 +186,9 @@ func (n *node) Readlink(context.Context) (target []byte, errno syscall.Errno) {
 }
 
 func (n *node) OpendirHandle(context.Context, uint32) (stream fs.FileHandle, flags uint32, errno syscall.Errno) {
+	if n.unlisted() {
+		return noEntries{}, 0, 0
+	}
 	errno = n.on(func(dir int, _ *syscall.Stat_t) error {
 		fd, err := unix.Open(byDescriptor(dir), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err == nil {
@@ -179,6 +199,11 @@ func (n *node) OpendirHandle(context.Context, uint32) (stream fs.FileHandle, fla
 	})
 	return stream, 0, errno
 }
+
+type noEntries struct{}
+
+func (noEntries) Readdirent(context.Context) (*fuse.DirEntry, syscall.Errno) { return nil, 0 }
+func (noEntries) Seekdir(context.Context, uint64) syscall.Errno              { return 0 }
 
 // listing leaves out ioctl, which would reach the host's folder past a read-only mount.
 type listing struct{ listable }

@@ -25,7 +25,7 @@ type Folder struct {
 	Name       string // for people
 	Descriptor int    // the server's to close
 	Covered    Covered
-	ListOnly   bool // no file in it can be opened
+	ListOnly   bool // no file in it can be opened, and its folders seem empty
 }
 
 // Server shows each of its folders under its index.

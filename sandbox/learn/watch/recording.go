@@ -7,13 +7,14 @@ type Use int
 
 // The uses.
 const (
-	Look   Use = 1 << iota // its name, its metadata or its entries
-	Read                   // its contents
-	Run                    // as a program
-	Write                  // its contents or its metadata
-	Change                 // it was created, removed or renamed, which changes its folder
-	Make                   // it was created as a folder
-	Absent                 // the sandbox did not have it at the end
+	Look    Use = 1 << iota // its name or its metadata
+	Read                    // its contents
+	Run                     // as a program
+	Write                   // its contents or its metadata
+	Change                  // it was created, removed or renamed, which changes its folder
+	Make                    // it was created as a folder
+	Absent                  // the sandbox did not have it at the end
+	Entries                 // it was opened as a folder
 )
 
 // Recording is what a command did.

@@ -189,8 +189,10 @@ func useOf(use Use, flags uint64, name string) Use {
 		return Look
 	case use != opens:
 		return use
-	case flags&(pathOnly|syscall.O_DIRECTORY) != 0:
+	case flags&pathOnly != 0:
 		return Look
+	case flags&syscall.O_DIRECTORY != 0:
+		return Entries
 	case flags&syscall.O_CREAT != 0 && !exists():
 		return Change
 	case flags&syscall.O_ACCMODE != syscall.O_RDONLY:
@@ -258,7 +260,7 @@ func (w *Watcher) Finish() *Recording {
 	defer w.mutex.Unlock()
 	r := &Recording{Paths: maps.Clone(w.recording.Paths), Listened: maps.Clone(w.recording.Listened), Incomplete: w.recording.Incomplete}
 	for name, use := range r.Paths {
-		if use&^Look != 0 && errors.Is(syscall.Access(name, 0), syscall.ENOENT) {
+		if use&^(Look|Entries) != 0 && errors.Is(syscall.Access(name, 0), syscall.ENOENT) {
 			r.Paths[name] |= Absent
 		}
 	}

@@ -29,7 +29,8 @@ type Launch struct {
 	WritableRoot bool
 	// MemorySize bounds each folder in memory that has no size of its own. Zero leaves that to a cgroup.
 	MemorySize int64
-	Mounts     []Mount // parents first
+	Mounts     []Mount   // parents first
+	Listings   []Listing `json:",omitempty"`
 	// Guard lists mount points that the sandbox must not outlive.
 	Guard   []string
 	Sysctls map[string]string
@@ -105,9 +106,8 @@ type Mount struct {
 	Mode     uint32 `json:",omitempty"` // of Memory and File
 	Size     int64  `json:",omitempty"` // of Memory
 	Data     []byte `json:",omitempty"`
-	// Covered and ListOnly are as in package veil.
-	Covered  map[string]bool `json:",omitempty"`
-	ListOnly bool            `json:",omitempty"`
+	// Covered is as in package veil.
+	Covered map[string]bool `json:",omitempty"`
 	// Covers says that Target must exist already, and Optional that the mount is left out if it does not.
 	Covers   bool `json:",omitempty"`
 	Optional bool `json:",omitempty"`

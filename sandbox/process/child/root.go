@@ -24,7 +24,8 @@ const (
 // builder holds what is taken from the host until the host's root has been left behind.
 type builder struct {
 	launch   *Launch
-	sources  []int // for each of launch.Mounts; -1 for none
+	sources  []int       // for each of launch.Mounts; -1 for none
+	listed   [][]standIn // for each of launch.Listings
 	devices  map[string]int
 	proc     int
 	toSeal   []int
@@ -50,7 +51,7 @@ func buildRoot(launch *Launch, veil *Conn) ([]writable, error) {
 	}
 	if veil != nil {
 		if err := b.gatherVeiled(veil); err != nil {
-			return nil, fmt.Errorf("hiding a single file, and list, need FUSE (%w); load the fuse module and let this user open /dev/fuse", err)
+			return nil, fmt.Errorf("hiding a single file needs FUSE (%w); load the fuse module and let this user open /dev/fuse", err)
 		}
 	}
 	root, err := b.newRoot()
@@ -70,6 +71,11 @@ func buildRoot(launch *Launch, veil *Conn) ([]writable, error) {
 	for i, m := range launch.Mounts {
 		if err := b.add(m, b.sources[i]); err != nil {
 			return nil, fmt.Errorf("mounting %s: %w", m.Target, err)
+		}
+	}
+	for i, listing := range launch.Listings {
+		if err := listing.fill(b.listed[i]); err != nil {
+			return nil, fmt.Errorf("listing %s: %w", listing.Target, err)
 		}
 	}
 	b.keep(root, launch.WritableRoot)
@@ -106,6 +112,12 @@ func (b *builder) gather() (err error) {
 			return fmt.Errorf("granting %s: %w", m.Source, err)
 		}
 		b.sources = append(b.sources, source)
+	}
+	for _, listing := range b.launch.Listings {
+		entries, err := listing.read()
+		if b.listed = append(b.listed, entries); err != nil {
+			return fmt.Errorf("listing %s: %w", listing.Source, err)
+		}
 	}
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		if b.devices[name], err = clone(unix.AT_FDCWD, "/dev/"+name, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_RDONLY); err != nil {
