@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -130,7 +131,7 @@ func outlineOf(t rapid.TB, format, out string) (outline []string) {
 	case "junit":
 		for decoder := xml.NewDecoder(strings.NewReader(out)); ; {
 			token, err := decoder.Token()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
 				t.Fatal(err)
