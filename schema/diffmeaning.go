@@ -33,9 +33,8 @@ func meaningNamed(name string) meaning {
 		return over(func(x, y *Sandbox) excess { return grantExcess(x, y, name) })
 	case "binds":
 		return over(bindExcess)
-	case "hide": // what y hides and x does not is x's excess
-		hidden := granting(func(s *Sandbox) []Pattern { return s.Filesystem.Hide }, hideCovers)
-		return func(x, y reflect.Value) excess { return hidden(y, x) }
+	case "hide":
+		return over(hideExcess)
 	case "variables":
 		return granting(func(s *Sandbox) []string { return s.PassEnv }, nameCovers)
 	case "ignore":

@@ -97,6 +97,31 @@ func grantExcess(x, y *Sandbox, field string) excess {
 	}
 }
 
+func hideExcess(x, y *Sandbox) excess {
+	return func(entry string) bool {
+		pattern := Pattern(entry)
+		if slices.Contains(x.Filesystem.Hide, pattern) {
+			return writtenView(x).uncovers(pattern)
+		}
+		return !slices.ContainsFunc(x.Filesystem.Hide, func(outer Pattern) bool { return hideCovers(outer, pattern) })
+	}
+}
+
+// uncovers reports whether a pattern may hide a whole grant that lies over other files. It is then not mounted, and they show.
+func (v view) uncovers(pattern Pattern) bool {
+	return slices.ContainsFunc(v, func(w window) bool {
+		mayMatch := strings.Contains(string(pattern), "/") || matchesAny(pattern, append(w.source.names(), w.target.names()...))
+		return w.source != "" && mayMatch && slices.ContainsFunc(v, func(outer window) bool {
+			inPlace := w.source == w.target && outer.source == outer.target
+			return outer != w && !inPlace && (outer.target.holds(w.target) || outer.source != "" && outer.target.mayHold(w.target))
+		})
+	})
+}
+
+func matchesAny(pattern Pattern, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(string(pattern), name) })
+}
+
 func (v view) find(field, entry string) *window {
 	if at := slices.IndexFunc(v, func(w window) bool { return w.entry == entry && w.field == field }); at >= 0 {
 		return &v[at]
@@ -224,7 +249,7 @@ func (v view) escapes(hide []Pattern, dropped *window) bool {
 			if inside {
 				names = append(names, w.source.names()...)
 			}
-			return slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(string(pattern), name) })
+			return matchesAny(pattern, names)
 		})
 	})
 }
