@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -140,6 +141,23 @@ func TestACallThatRacesAReplacementIsStoredOrRefused(t *testing.T) {
 	}
 	if int64(total) != stored.Load() || len(kept) != rounds {
 		t.Errorf("%d calls succeeded, and the live heap and %d kept ones count %d", stored.Load(), len(kept), total)
+	}
+}
+
+func TestTheLogIsBoundedAndKeepsItsEnd(t *testing.T) {
+	source, _ := counterProject(t)
+	project := must(sandform.Open(t.Context(), source))
+	defer project.Close()
+	box := must(project.Sandbox("counter"))
+	for range 20 {
+		must(must(box.Script()).Evaluate(t.Context(), `console.log(++n, "x".repeat(1e6))`))
+	}
+	var log strings.Builder
+	if err := box.Logs(t.Context(), sandbox.LogRequest{Tail: -1, Stdout: &log}); err != nil {
+		t.Fatal(err)
+	}
+	if got := strings.Join(strings.Fields(strings.ReplaceAll(log.String(), "x", "")), " "); got != "10 11 12 13 14 15 16 17 18 19 20" {
+		t.Errorf("the log has the entries %s", got)
 	}
 }
 

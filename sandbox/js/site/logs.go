@@ -28,22 +28,20 @@ const (
 type log struct {
 	folder folder
 	file   *os.File
-	size   int64
 }
 
 func (f folder) openLog() *log { return &log{folder: f} }
 
 func (l *log) write(text string) {
-	if l.size > largestLog {
-		l.close()
-		_ = os.Rename(l.folder.path(logFile), l.folder.path(olderLogFile))
-	}
 	if l.file == nil {
 		l.file, _ = os.OpenFile(l.folder.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	}
 	now := time.Now().UTC().Format(timeFormat)
 	_, _ = l.file.WriteString(now + strings.ReplaceAll(text, "\n", "\n"+now) + "\n")
-	l.size, _ = l.file.Seek(0, io.SeekCurrent)
+	if size, _ := l.file.Seek(0, io.SeekCurrent); size > largestLog {
+		l.close()
+		_ = os.Rename(l.folder.path(logFile), l.folder.path(olderLogFile))
+	}
 }
 
 func (l *log) close() {
