@@ -53,6 +53,7 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 		"hiding":     func() error { return compareHiding(dir, rounds) },
 		"egress":     func() error { return compareEgress(dir, rounds) },
 		"javascript": func() error { return compareJavaScript(dir, rounds) },
+		"policies":   func() error { return comparePolicies(dir, rounds) },
 		"learning":   func() error { return compareLearning(dir, rounds*plans) },
 	}
 	if only != "" && parts[only] == nil {

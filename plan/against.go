@@ -121,7 +121,7 @@ func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
 func (c *contrast) removal(r *ResourceChange, was schema.Address) Action {
 	r.Differences = nil
 	switch {
-	case (&planner{Plan: &Plan{Config: c.after.Config}}).forgets(was):
+	case forgets(c.after.Config, was):
 		r.Access = accessOfForgetting(was)
 		return Forget
 	case was.Kind() == schema.KindVolume:

@@ -91,7 +91,7 @@ func (p *planner) observe(c *Change) {
 func (p *planner) decideRemoval(c *Change) {
 	switch {
 	case c.Object == nil:
-	case c.Resource == nil && p.forgets(c.Address):
+	case c.Resource == nil && forgets(p.Config, c.Address):
 		c.Action, c.Causes, c.Access = Forget, []Cause{ByConfiguration}, accessOfForgetting(c.Address)
 	case c.Actual.Volume != nil && (!p.Options.DestroyData || p.doomed != nil && !p.doomed[key{c.Site.Name, c.Address}]):
 		c.Kept = true

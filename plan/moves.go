@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sandform/sandform/audit"
+	"github.com/sandform/sandform/internal/textfile"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
@@ -100,27 +101,17 @@ func (c *Change) RecordedAt() schema.Address {
 
 // movedBaseline returns a block's baseline from the file of an address that it once had, or will have.
 func (p *planner) movedBaseline(address schema.Address) (*audit.Baseline, error) {
-	moves := p.Config.Moves
-	for _, path := range [][]schema.Move{reversed(moves), moves} {
-		other := address
-		for i, move := range path {
-			if other, _ = move.Apply(other); other.Block() == address.Block() {
-				continue
-			}
-			baseline, err := audit.Load(p.Config.Anchors.Dir, other)
-			if baseline != nil || err != nil {
-				p.BaselinesFrom[address.Block()] = other.Block()
-				return baseline.Renamed(func(instance schema.Address) schema.Address { return destination(reversed(path[:i+1]), instance) }), err
-			}
-		}
+	baseline, from, err := baselineByMoves(textfile.Read, p.Config, address)
+	if from != "" {
+		p.BaselinesFrom[address.Block()] = from
 	}
-	return nil, nil //nolint:nilnil // having none is not an error
+	return baseline, err
 }
 
 // forgets reports whether a removed block says to leave what is at the address as it is.
-func (p *planner) forgets(address schema.Address) bool {
-	moved := destination(p.Config.Moves, address)
-	return slices.ContainsFunc(p.Config.Removals, func(r schema.Removal) bool { return !r.Destroy && (r.From.Covers(address) || r.From.Covers(moved)) })
+func forgets(config *schema.Config, address schema.Address) bool {
+	moved := destination(config.Moves, address)
+	return slices.ContainsFunc(config.Removals, func(r schema.Removal) bool { return !r.Destroy && (r.From.Covers(address) || r.From.Covers(moved)) })
 }
 
 // accessOfForgetting widens for a sandbox, which goes on running with nothing to check it.

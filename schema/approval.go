@@ -4,8 +4,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-
-	"github.com/sandform/sandform/internal/textfile"
 )
 
 // Approval is the approval block: whose signatures a change needs.
@@ -36,15 +34,15 @@ func (a *Approval) check(block *review) {
 }
 
 func (l *loader) decodeApproval(block *hcl.Block) {
-	approval := &Approval{}
+	approval, start := &Approval{}, l.commit.mark()
 	at, ok := decodeBlock(l.newScope(&definition{}), block, approval)
 	if !ok {
 		return
 	}
 	path := l.anchors.Abs(approval.Signers)
 	l.inputs[path] = true
-	text, err := textfile.Read(path)
-	if err != nil {
+	text, err := l.commit.Read(path)
+	if err != nil && !start.lost() {
 		l.Fail(at.find("signers", ""), "Cannot read the signers", "%s", Sentence(err))
 	}
 	for line := range strings.Lines(string(text)) {

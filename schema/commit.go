@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sandform/sandform/internal/gittree"
@@ -228,26 +227,6 @@ func (l *loader) settles(decode func()) {
 	if decode(); l.commit.misses != before || start.lost() {
 		l.config.Unresolved = append(l.config.Unresolved, ProjectAddress)
 	}
-}
-
-// decodeCommittedApproval is decodeApproval with the signers taken from the commit.
-func (l *loader) decodeCommittedApproval(block *hcl.Block) {
-	approval, start := &Approval{}, l.commit.mark()
-	at, ok := decodeBlock(l.newScope(&definition{}), block, approval)
-	if !ok {
-		return
-	}
-	text, err := l.commit.Read(l.anchors.Abs(approval.Signers))
-	if err != nil && !start.lost() {
-		l.Fail(at.find("signers", ""), "Cannot read the signers", "%s", Sentence(err))
-	}
-	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			approval.Keys = append(approval.Keys, line)
-		}
-	}
-	approval.Keys = SortSet(approval.Keys)
-	l.config.Approval, l.config.ApprovalAt = approval, at.find("signers", "")
 }
 
 // noteUnresolved lists the blocks that a gap has left out.

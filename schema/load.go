@@ -232,11 +232,7 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 	}
 	l.settles(func() {
 		for _, block := range blocks.OfType("approval") {
-			if l.commit != nil {
-				l.decodeCommittedApproval(block)
-			} else {
-				l.decodeApproval(block)
-			}
+			l.decodeApproval(block)
 		}
 		l.decodeRules(blocks)
 	})

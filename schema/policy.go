@@ -173,7 +173,7 @@ func (l *loader) decodeWaiver(block *hcl.Block) {
 	}
 	for _, on := range w.On {
 		address := Address(on)
-		if ok && !l.machine && address.Name() != "" && l.names[strings.Split(on, ".")[0]][address.Name()] == nil {
+		if ok && !l.machine && address.Name() != "" && !l.declares(address) {
 			unused := Mistake(at.find("on", ""), "Waiver for nothing", "There is no %s. Correct it, or remove it.", on)
 			unused.Severity = hcl.DiagWarning
 			l.Add(unused)

@@ -145,8 +145,8 @@ func (a *app) completeAddresses(*cobra.Command, []string, string) ([]string, cob
 func (a *app) completeSandboxes(command *cobra.Command, args []string, prefix string) (names []string, directive cobra.ShellCompDirective) {
 	all, directive := a.completeAddresses(command, args, prefix)
 	for _, address := range all {
-		if name, found := strings.CutPrefix(address, "sandbox."); found && len(args) == 0 {
-			names = append(names, name)
+		if schema.Address(address).Kind() == schema.KindSandbox && len(args) == 0 {
+			names = append(names, strings.TrimPrefix(address, "sandbox."))
 		}
 	}
 	return names, directive

@@ -2,13 +2,9 @@
 package textfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxSize is the largest file that Read and ReadBytes take.
@@ -20,11 +16,7 @@ func Read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	return Decode(path, raw)
 }
 
 // ReadBytes returns a file as it is.

@@ -66,7 +66,7 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	firstNetwork, endpoints := "", &network.NetworkingConfig{}
 	if len(s.Network.Join) > 0 {
 		firstNetwork = schema.Address(s.Network.Join[0]).ObjectName(e.owner)
-		endpoints.EndpointsConfig = map[string]*network.EndpointSettings{firstNetwork: {Aliases: aliases(request.Address)}}
+		endpoints.EndpointsConfig = map[string]*network.EndpointSettings{firstNetwork: {Aliases: request.Address.PeerNames(schema.Address(s.Network.Join[0]))}}
 	}
 	c := e.settingsOf(request.Address, s, firstNetwork, o, request.Seccomp)
 	c.Labels = e.labels(request.Address, roleResource)
@@ -112,7 +112,7 @@ func (e *Engine) awaitSetUp(ctx context.Context, id string, o origin) error {
 
 func (e *Engine) connect(ctx context.Context, object *sandbox.Object, join string) error {
 	name := schema.Address(join).ObjectName(e.owner)
-	return e.client.NetworkConnect(ctx, name, object.ID, &network.EndpointSettings{Aliases: aliases(object.Address)})
+	return e.client.NetworkConnect(ctx, name, object.ID, &network.EndpointSettings{Aliases: object.Address.PeerNames(schema.Address(join))})
 }
 
 func (e *Engine) originOf(ctx context.Context, request sandbox.Request, setup *saltedSetup) (o origin, err error) {

@@ -142,7 +142,7 @@ func joined(c *container.InspectResponse, address schema.Address, networks map[s
 		case name == network.NetworkNone:
 		case !ours:
 			join = append(join, name)
-		case slices.ContainsFunc(aliases(address), func(alias string) bool { return !slices.Contains(endpoint.Aliases, alias) }):
+		case slices.ContainsFunc(address.PeerNames(known), func(alias string) bool { return !slices.Contains(endpoint.Aliases, alias) }):
 			join = append(join, string(known)+nameless)
 		default:
 			join = append(join, string(known))

@@ -131,11 +131,6 @@ const (
 	noResolver = "127.0.0.1"
 )
 
-// aliases are the names by which a sandbox's peers reach it.
-func aliases(address schema.Address) []string {
-	return slices.Compact([]string{address.Name(), address.LocalName()})
-}
-
 func restartPolicy(restart schema.Restart) container.RestartPolicy {
 	return container.RestartPolicy{Name: container.RestartPolicyMode(restart)}
 }
