@@ -2,6 +2,7 @@ package audit
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,6 +70,14 @@ func (b *Baseline) Accept(address schema.Address, s Snapshot) {
 		b.instances = map[schema.Address]variation{}
 	}
 	b.instances[address] = differs
+}
+
+// MarshalJSON spells all that is approved, for a saved plan to take its digest. The file has a form of its own.
+func (b *Baseline) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Shared    inside
+		Instances map[schema.Address]variation `json:",omitempty"`
+	}{b.shared, b.instances})
 }
 
 // approved returns what holds for one instance. With no baseline, nothing is approved.
