@@ -62,6 +62,7 @@ func TestAccessGoesByMeaning(t *testing.T) {
 		{files(`write = ["./a"]`), files(`read = ["./a"]`), Narrows, Widens},
 		{files(`write = [".."]`), files(`write = ["../src"]`), Narrows, Widens},
 		{files(`read = ["./a"]`), files(`list = ["./a/b"]`), Narrows, Widens},
+		{files(`list = ["./a"]`), files(`list = ["./a", "./a/b"]`), Widens, Narrows},
 		{files(`write = ["./a"]`), files(`write = ["./a"]; read = ["./a/keep"]`), Narrows, Widens},
 		{files(`write = ["./a"]`), files(`write = ["./a", "./a/.git/hooks"]`), Widens, Narrows},
 		{files(`write = ["./out"]; read = ["/usr/share", "~/.gitconfig"]`), files(`write = ["./out"]`), Narrows, Widens},

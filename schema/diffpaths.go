@@ -13,7 +13,7 @@ type reach int
 
 const (
 	reachNone reach = iota
-	reachList
+	reachList       // of one folder, and not of those in it
 	reachRead
 	reachWrite
 )
@@ -46,7 +46,8 @@ func mountWindow(m Mount) window {
 func writtenView(s *Sandbox) (v view) {
 	add := func(field string, paths []HostPath, r reach) {
 		for _, p := range paths {
-			if r != reachList || v.at(p) == nil { // a list takes nothing from a grant above it
+			// A list takes nothing from a wider grant above it.
+			if r != reachList || !slices.ContainsFunc(v, func(w window) bool { return w.reach > r && w.target.holds(p) }) {
 				v = append(v, window{field: field, entry: string(p), target: p, source: p, reach: r})
 			}
 		}
@@ -92,8 +93,9 @@ func bindExcess(x, y *Sandbox) excess {
 func grantExcess(x, y *Sandbox, field string) excess {
 	vx, vy := writtenView(x), writtenView(y)
 	return func(entry string) bool {
-		dropped := vy.find(field, entry)
-		return vx.exceeds(vy, field, entry) || vx.opensRepository(vx.find(field, entry)) || dropped != nil && vx.escapes(y.Filesystem.Hide, dropped)
+		added, dropped := vx.find(field, entry), vy.find(field, entry)
+		listsHidden := added != nil && added.reach == reachList && len(y.Filesystem.Hide) > 0 // a list shows what hide matches too
+		return vx.exceeds(vy, field, entry) || listsHidden || vx.opensRepository(added) || dropped != nil && vx.escapes(y.Filesystem.Hide, dropped)
 	}
 }
 
@@ -179,12 +181,12 @@ func (v view) gives(w *window, p HostPath) bool {
 	if w.masks() {
 		return true
 	}
-	if own := v.at(p); own != nil && own.reach >= w.reach && own.opensAlike(w, p) && !v.mayCut(own, p) {
+	if own := v.at(p); own != nil && own.reach >= w.reach && (own.reach != reachList || own.target == p) && own.opensAlike(w, p) && !v.mayCut(own, p) {
 		return true
 	}
 	// A mount may have moved.
 	return slices.ContainsFunc(v, func(own window) bool {
-		same := w.source != "" && (own.source == w.source || w.reach < reachWrite && own.source != "" && own.source.holds(w.source)) ||
+		same := w.source != "" && (own.source == w.source || w.reach < reachWrite && own.reach != reachList && own.source != "" && own.source.holds(w.source)) ||
 			w.source == "" && own.source == "" && own.volume == w.volume && own.size >= w.size
 		return same && own.reach >= w.reach && !v.at(own.target).masks() && !slices.ContainsFunc(v, func(inner window) bool {
 			return inner != own && (own.target.holds(inner.target) || own.target.mayHold(inner.target))
@@ -240,6 +242,8 @@ func (v view) escapes(hide []Pattern, dropped *window) bool {
 		inside := dropped.source.holds(w.source) || dropped.source.mayHold(w.source)
 		if w.source == "" || !inside && !w.source.holds(dropped.source) && !w.source.mayHold(dropped.source) {
 			return false
+		} else if w.reach == reachList && inside && dropped.reach != reachList {
+			return len(hide) > 0
 		}
 		return slices.ContainsFunc(hide, func(pattern Pattern) bool {
 			if p := HostPath(pattern); strings.Contains(string(p), "/") {

@@ -87,7 +87,7 @@ func (w world) resolve(s *schema.Sandbox) map[string]bool {
 	for _, bind := range layout.Binds {
 		source, target := w.anchors.Abs(bind.Source), w.anchors.Abs(bind.Target)
 		for _, file := range w.files {
-			if !schema.Within(file, source) {
+			if !schema.Within(file, source) || bind.ListOnly && filepath.Dir(file) != source {
 				continue
 			}
 			seen := target + file[len(source):]
