@@ -29,7 +29,7 @@ func main() {
 	sizes := flag.String("sizes", "1,10,100", "the numbers of sandboxes")
 	rounds := flag.Int("rounds", 3, "how often each tool applies and destroys")
 	plans := flag.Int("plans", 9, "how many no-change plans each round has")
-	only := flag.String("only", "", "measure one part alone: launch, hiding, egress or learning")
+	only := flag.String("only", "", "measure one part alone: launch, hiding, egress, learning, javascript or policies")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*plugins, *sizes, *only, *rounds, *plans); err != nil {
@@ -85,7 +85,7 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 			return err
 		}
 	}
-	for _, name := range []string{"launch", "hiding", "egress", "learning", "javascript"} {
+	for _, name := range []string{"launch", "hiding", "egress", "learning", "javascript", "policies"} {
 		fmt.Println()
 		if err := parts[name](); err != nil {
 			return err

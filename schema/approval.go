@@ -10,7 +10,7 @@ import (
 type Approval struct {
 	Required int64    `json:"required,omitempty" sf:"guard" doc:"How many different signers must approve. Default: 1."`
 	Signers  HostPath `json:"signers" sf:"required,neutral" doc:"An allowed_signers file, as ssh-keygen reads it."`
-	When     When     `json:"when,omitempty" doc:"widens (default), or always."`
+	When     When     `json:"when,omitempty" sf:"strict=always" doc:"widens (default), or always."`
 	Keys     []string `json:"keys,omitempty" sf:"computed,set,grant" doc:"The lines of that file."`
 }
 

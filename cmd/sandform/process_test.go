@@ -5,12 +5,9 @@ package main
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,10 +59,7 @@ var busyboxArchive = sync.OnceValues(func() (string, error) {
 	return "docker-archive:" + path, errors.Join(err, tarball.WriteToFile(path, name.MustParseReference("sandform.test/busybox:archive"), image))
 })
 
-func projectFiles(project, pattern string) []string {
-	paths, _ := filepath.Glob(filepath.Join(private, "state", "sandform", "process", "projects", project+"*", pattern))
-	return paths
-}
+func projectFiles(project, pattern string) []string { return siteFiles("process", project, pattern) }
 
 // supervisors maps the folder of each of a project's live supervisors to its PID.
 func supervisors(project string) map[string]int {
@@ -113,20 +107,7 @@ var processDriver = &driver{
 		}
 		return slices.Sorted(slices.Values(lines))
 	},
-	stored: func(project string) string {
-		var all bytes.Buffer
-		for _, dir := range projectFiles(project, "") {
-			_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-				text, _ := os.ReadFile(path)
-				if record, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
-					text, _ = io.ReadAll(record)
-				}
-				all.Write(text)
-				return nil
-			})
-		}
-		return all.String()
-	},
+	stored: func(project string) string { return contentsUnder(projectFiles(project, "")) },
 	disturb: func(name string) error {
 		for _, path := range projectFiles(name[:strings.LastIndexByte(name, '-')], "sandboxes/*/sandbox.json") {
 			text, _ := os.ReadFile(path)
@@ -145,13 +126,8 @@ var processDriver = &driver{
 		}
 		return errors.New("there is no " + name)
 	},
-	loseRecord: func(project string) (err error) {
-		for _, path := range projectFiles(project, "record-*") {
-			err = errors.Join(err, os.Remove(path))
-		}
-		return err
-	},
-	cleanUp: killSupervisors,
+	loseRecord: func(project string) error { return removeFiles(projectFiles(project, "record-*")) },
+	cleanUp:    killSupervisors,
 }
 
 // TestWithoutRoot runs the process runtime's tests again as a user with no privilege and no cgroup.

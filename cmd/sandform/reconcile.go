@@ -81,10 +81,6 @@ func (a *app) showReviewAs(as outputFormat, review *sandform.Review, document *p
 	return a.printAs(as, document)
 }
 
-func (a *app) review(ctx context.Context, f *planFlags, asJSON bool) (*sandform.Review, *plan.Document, error) {
-	return a.reviewAs(ctx, textOrJSON(asJSON), f)
-}
-
 func (a *app) reviewAs(ctx context.Context, as outputFormat, f *planFlags) (*sandform.Review, *plan.Document, error) {
 	options, err := f.parsed()
 	if err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 
 	"golang.org/x/term"
 
@@ -88,17 +85,7 @@ func printJSON[T any](value T) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	var out bytes.Buffer
-	for _, r := range text.String() {
-		if r == '\n' || unicode.IsGraphic(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	_, err := out.WriteTo(os.Stdout)
+	_, err := os.Stdout.WriteString(printable.JSON(text.String()))
 	return err
 }
 

@@ -15,7 +15,7 @@ import (
 const repositoryDepth = 2
 
 // repositories keeps read-only, in each repository under a write grant, what git would later
-// run or obey on the host. A grant of such a path itself leaves it writable.
+// run or obey on the host. A write grant of such a path itself leaves it writable.
 func (r *Resolver) repositories(l *Layout) (mounts []grant) {
 	for _, g := range l.grants {
 		if !g.Writable || g.info == nil || !g.info.IsDir() {
@@ -28,7 +28,8 @@ func (r *Resolver) repositories(l *Layout) (mounts []grant) {
 		}
 		for _, path := range found {
 			mount := r.below(g, path, false)
-			if slices.ContainsFunc(l.grants, func(other grant) bool { return other.real == path }) ||
+			named := func(other grant) bool { return other.real == path && (other.Writable || other.target == mount.target) }
+			if slices.ContainsFunc(l.grants, named) ||
 				slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool { return schema.Within(mount.target, r.anchors.Abs(mask.Target)) }) {
 				continue
 			}
