@@ -14,7 +14,6 @@ import (
 	"github.com/sandform/sandform/internal/atomicfile"
 	"github.com/sandform/sandform/internal/netrule"
 	"github.com/sandform/sandform/internal/textfile"
-	"github.com/sandform/sandform/internal/userdir"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/egress"
 	"github.com/sandform/sandform/sandbox/hostfs"
@@ -87,12 +86,8 @@ func Learn(ctx context.Context, source Source, file string, options RunOptions) 
 func learnableFile(name string) (string, error) {
 	file, err := filepath.Abs(name)
 	file = hostfs.Real(file)
-	text, _ := textfile.Read(file) // it has just been loaded
-	installed := slices.ContainsFunc(strings.Split(filepath.ToSlash(file), "/"), func(part string) bool {
-		return part == "site-packages" || part == "dist-packages" || part == "node_modules"
-	})
 	switch {
-	case installed || bytes.HasPrefix(text, []byte("#!")) || schema.Within(file, hostfs.Real(userdir.State())):
+	case isShipped(file):
 		return "", fmt.Errorf("%s is shipped with a program, so nothing is learnt into it; use a copy", name)
 	case strings.HasSuffix(file, ".json"):
 		return "", fmt.Errorf("%s is JSON, and rules can be learnt only into HCL", name)
@@ -140,8 +135,11 @@ func (s Source) declare(rules schema.Run, file string) (_ Source, undo func(), e
 	if rules.Image != "" {
 		block += "image = " + learn.Quote(rules.Image) + "\n"
 	}
+	if rules.Image != "" && len(rules.Command) > 0 { // its arguments mean what they do here
+		block += "workdir = path.cwd\n"
+	}
 	if !joins {
-		block = fmt.Sprintf("project {\n  name = %q\n}\n", projectName(learn.ProjectFolder(schema.Anchors{Dir: filepath.Dir(target)}))) + block
+		block = fmt.Sprintf("project {\n  name = %q\n}\n", projectName(hostfs.ProjectFolder(schema.Anchors{Dir: filepath.Dir(target)}))) + block
 	}
 	_, noFolder := os.Stat(filepath.Dir(target))
 	undo = func() { // the run's own failure is the one to report

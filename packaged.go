@@ -1,6 +1,7 @@
 package sandform
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,14 +10,18 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/sandform/sandform/internal/atomicfile"
 	"github.com/sandform/sandform/internal/attach"
 	"github.com/sandform/sandform/internal/printable"
+	"github.com/sandform/sandform/internal/textfile"
 	"github.com/sandform/sandform/internal/userdir"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/hostfs"
+	"github.com/sandform/sandform/sandbox/learn"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -80,6 +85,13 @@ func runPackaged(ctx context.Context, rules fs.FS, run schema.Run, attach func(*
 		err = errors.Join(append([]error{err}, refusals...)...)
 	}
 	return code, err
+}
+
+// isShipped reports whether a file of rules belongs to a program: a script, an installed package, or one that embeds it.
+func isShipped(file string) bool {
+	text, _ := textfile.Read(file) // one that is not there is none of those
+	installed := slices.ContainsFunc(strings.Split(filepath.ToSlash(file), "/"), func(part string) bool { return slices.Contains(learn.PackageFolders, part) })
+	return installed || bytes.HasPrefix(text, []byte("#!")) || schema.Within(file, hostfs.Real(userdir.State()))
 }
 
 // unpack writes packaged rules where no sandbox can change them, and returns the folder of the topmost configuration, or "" with none.

@@ -7,6 +7,7 @@ import (
 	"github.com/sandform/sandform/apply"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -34,6 +35,9 @@ func Run(ctx context.Context, source Source, options RunOptions) (int, error) {
 func run(ctx context.Context, source Source, options RunOptions) (int, *schema.Sandbox, error) {
 	config, err := source.loadRun(&options.Rules, options.Trust)
 	if err != nil {
+		return 0, nil, err
+	}
+	if err := hostfs.MakeOutputs(config.Anchors, config.OneShot.Spec.Sandbox); err != nil {
 		return 0, nil, err
 	}
 	runtime, err := connect(ctx, config.OneShot.Site, config.Project.Name)

@@ -9,12 +9,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path/filepath"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/sandform/sandform/internal/userdir"
 	"github.com/sandform/sandform/policy"
+	"github.com/sandform/sandform/sandbox/hostfs"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -60,6 +62,9 @@ func (s Source) loadRun(run *schema.Run, trust func(Offer) error) (*schema.Confi
 	if errors.Is(err, schema.ErrNoConfiguration) {
 		location, script, err = noConfiguration(), "", nil
 	}
+	if err == nil && options.LockedAt != nil {
+		err = s.refuseOtherRules(location)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +89,17 @@ func (s Source) usualLock() *hcl.Range {
 		return nil
 	}
 	return schema.LockOf(usual, policyDirs())
+}
+
+// refuseOtherRules keeps a named file from standing in for a project that is locked. A machine's lock is not about any one file.
+func (s Source) refuseOtherRules(named schema.Location) error {
+	usual, _ := Source{Dir: s.Dir}.Find() // usualLock has found it
+	file := hostfs.Real(named.Files[0])
+	at := schema.LockOf(usual, nil)
+	if at == nil || len(usual.Files) == 1 && hostfs.Real(usual.Files[0]) == file || isShipped(file) {
+		return nil
+	}
+	return fmt.Errorf("%s line %d locks the rules here, so -config cannot name others; leave it out", at.Filename, at.Start.Line)
 }
 
 func (s Source) loadFrom(location schema.Location, options schema.Options) (_ *schema.Config, err error) {

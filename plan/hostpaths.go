@@ -45,8 +45,12 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 		for _, secret := range s.Sensitive() {
 			note(&paths.Rules, secret.FromFile)
 		}
-		note(&paths.Sources, s.Filesystem.Read...)
-		note(&paths.Sources, s.Filesystem.List...)
+		for _, path := range slices.Concat(s.Filesystem.Read, s.Filesystem.List, s.Filesystem.Write) {
+			// The process runtime follows no link when it mounts, so its files need no pin, which would keep others from saving them.
+			if info, err := os.Stat(anchors.Abs(path)); s.Runtime != schema.RuntimeProcess || err == nil && info.IsDir() {
+				note(&paths.Sources, path)
+			}
+		}
 		note(&paths.Writes, s.Filesystem.Write...)
 		for _, mount := range s.Mounts {
 			if note(&paths.Sources, mount.Source); mount.Writable {
@@ -54,7 +58,6 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 			}
 		}
 	}
-	paths.Sources = append(paths.Sources, paths.Writes...)
 	p.hostPaths = hostfs.NewResolver(anchors, paths)
 	return p.hostPaths
 }

@@ -20,7 +20,11 @@ func summarise(learnt *sandform.Learnt) {
 	if say(""); len(learnt.Grants) == 0 {
 		say("Nothing new was learnt; the rules are in %s.", shortPath(learnt.File))
 	} else {
-		say("Learnt %d rules into %s. Review them, these first:", len(learnt.Grants), shortPath(learnt.File))
+		rules := fmt.Sprint(len(learnt.Grants), " rules")
+		if len(learnt.Grants) == 1 {
+			rules = "1 rule"
+		}
+		say("Learnt %s into %s. Review, in this order:", rules, shortPath(learnt.File))
 	}
 	for _, grant := range learnt.Grants[:min(len(learnt.Grants), most)] {
 		if grant.Why != "" {
@@ -36,6 +40,9 @@ func summarise(learnt *sandform.Learnt) {
 	}
 	for _, flag := range learnt.Unseen[:min(len(learnt.Unseen), most)] {
 		say("  %s", flag)
+	}
+	for _, note := range learnt.Notes[:min(len(learnt.Notes), most)] {
+		say("%s", note)
 	}
 	if learnt.Code != 0 {
 		say("The command exited with %d, so it may need more than it got to.", learnt.Code)

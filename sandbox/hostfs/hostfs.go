@@ -98,6 +98,7 @@ type grant struct {
 	real        string
 	target      string      // absolute
 	info        fs.FileInfo // nil if it does not exist
+	output      bool        // run makes it if need be
 }
 
 // Layout is the outcome for one sandbox.
@@ -117,7 +118,7 @@ func (l *Layout) refuse(g grant, format string, args ...any) {
 func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 	l := &Layout{}
 	for _, path := range sandbox.Filesystem.Write {
-		r.add(l, grant{Bind: schema.Bind{Source: path, Target: path, Writable: true}, field: "filesystem.write"})
+		r.add(l, grant{Bind: schema.Bind{Source: path, Target: path, Writable: true}, field: "filesystem.write", output: isOutput(r.anchors, sandbox, path)})
 	}
 	for _, path := range sandbox.Filesystem.Read {
 		r.add(l, grant{Bind: schema.Bind{Source: path, Target: path}, field: "filesystem.read"})
@@ -176,7 +177,9 @@ func (r *Resolver) add(l *Layout, g grant) {
 
 	var err error
 	if g.info, err = os.Stat(g.real); errors.Is(err, fs.ErrNotExist) {
-		l.refuse(g, "%s does not exist. Create it, or correct the path.", r.anchors.Abs(written))
+		if _, link := os.Lstat(g.real); !g.output || link == nil {
+			l.refuse(g, "%s does not exist. Create it, or correct the path.", r.anchors.Abs(written))
+		}
 	} else if err != nil {
 		l.refuse(g, "%s", schema.Sentence(err))
 	}

@@ -24,7 +24,7 @@ func (g Grant) Spelling(anchors schema.Anchors) string {
 	if !strings.HasPrefix(g.Attribute, "filesystem.") {
 		return g.Value
 	}
-	model, project := schema.HostPath("/"), ProjectFolder(anchors)
+	model, project := schema.HostPath("/"), hostfs.ProjectFolder(anchors)
 	switch anchors.Home = hostfs.Real(anchors.Home); {
 	case schema.Within(g.Value, project) && project != anchors.Home:
 		model = "."
@@ -35,7 +35,7 @@ func (g Grant) Spelling(anchors schema.Anchors) string {
 	}
 	text := string(anchors.Like(model, g.Value))
 	if g.Attribute == "filesystem.hide" { // it is a pattern
-		return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`).Replace(text)
+		return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, "}", `\}`).Replace(text)
 	}
 	return text
 }

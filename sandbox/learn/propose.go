@@ -31,6 +31,8 @@ type Lesson struct {
 	Hints []string
 	// Unseen are host paths that it tried and was not given, each with the flag that would give it.
 	Unseen []string
+	// Notes say what no new rule can mend.
+	Notes []string
 }
 
 // Trial is a learning run.
@@ -46,7 +48,8 @@ type proposal struct {
 	read, write, list map[string]string // with why
 	shown, writable   map[string]bool   // during the run
 	hidden            map[string]bool
-	unseen            []string
+	declaredReads     map[string]bool
+	unseen, notes     []string
 	visited, looked   []string // folders and files of which only the metadata was read
 }
 
@@ -64,12 +67,20 @@ func (t Trial) files(recording *watch.Recording) Lesson {
 	p := &proposal{
 		Trial: t, read: map[string]string{}, write: map[string]string{}, list: map[string]string{},
 		shown: t.paths(ran.Read, ran.Write), writable: t.paths(ran.Write), hidden: map[string]bool{},
+		declaredReads: t.paths(t.Declared.Filesystem.Read),
 	}
 	for _, mask := range ran.Hidden {
 		p.hidden[t.Anchors.Abs(mask.Target)] = true
 	}
+	for _, path := range hiddenPaths(t.Ran) { // a grant that lies in one of these has no mask, as it was dropped whole
+		p.hidden[hostfs.Real(t.Anchors.Abs(path))] = p.hidden[hostfs.Real(t.Anchors.Abs(path))] || strings.Contains(string(path), "/")
+	}
 	uses := maps.Clone(recording.Paths)
 	for path, use := range recording.Paths {
+		if folder, bytecode, found := strings.Cut(path, "/__pycache__/"); found && use&watch.Read != 0 { // a replay reads its source instead
+			module, _, _ := strings.Cut(bytecode, ".")
+			uses[filepath.Join(folder, module+".py")] |= watch.Read
+		}
 		for hops := 0; use&watch.Run != 0 && hops < 5; hops++ { // the kernel opens these unseen
 			if path = interpreterOf(path); path != "" {
 				uses[path] |= watch.Run
@@ -110,8 +121,14 @@ func (p *proposal) listLinks(path string) bool {
 func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {
 	info, err := os.Stat(path)
 	changes := use&(watch.Change|watch.Make|watch.Write) != 0
+	if use&watch.Change != 0 && p.declaredReads[path] {
+		p.notes = append(p.notes, "It replaces or removes "+path+", which its read keeps in place; delete that rule.")
+	}
 	switch {
 	case under(p.hidden, path):
+		if err == nil && use&^(watch.Look|watch.Absent) != 0 {
+			p.notes = append(p.notes, "It tried "+path+", which is hidden and stays so.")
+		}
 	case !under(p.shown, path):
 		if err == nil && use&watch.Absent != 0 && !isSystem(path) && !under(p.paths(hiddenPaths(p.Ran)), path) && !strings.HasPrefix(path, "/etc/") {
 			p.unseen = append(p.unseen, "-read "+path)
@@ -122,6 +139,10 @@ func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {
 		} else {
 			p.unseen = append(p.unseen, "-write "+filepath.Dir(path))
 		}
+	case repositoryOf(path) != "" && changes && under(p.writable, repositoryOf(path)):
+		p.write[repositoryOf(path)] = "git changes this repository; its hooks and config stay read-only"
+	case repositoryOf(path) != "" && !changes && err == nil && under(p.shown, repositoryOf(path)):
+		p.read[repositoryOf(path)] = "a repository, whose files change with each commit"
 	case use&watch.Make != 0 && use&watch.Change == 0 && err == nil:
 		p.write[path] = "the program makes this folder"
 	case use&(watch.Change|watch.Make) != 0:
@@ -159,9 +180,21 @@ func hiddenPaths(s *schema.Sandbox) (paths []schema.HostPath) {
 	return paths
 }
 
+// repositoryOf returns the .git folder that a path is in, or "".
+func repositoryOf(path string) string {
+	if before, _, found := strings.Cut(path, "/.git/"); found {
+		return before + "/.git"
+	}
+	return ""
+}
+
+// PackageFolders are the names of the folders that packages are installed in.
+var PackageFolders = []string{"site-packages", "dist-packages", "node_modules"}
+
 // packageOf returns the folder of the installed package that a path is in, or "".
 func packageOf(path string) string {
-	for _, holder := range []string{"/site-packages/", "/dist-packages/", "/node_modules/"} {
+	for _, name := range PackageFolders {
+		holder := "/" + name + "/"
 		if before, rest, found := strings.Cut(path, holder); found {
 			parts := strings.Split(rest, "/")
 			length := 1
@@ -257,32 +290,12 @@ func (p *proposal) lesson(uses map[string]watch.Use) (l Lesson) {
 	read := add("filesystem.read", p.read, declared.Read)
 	l.Grants = append(l.Grants, p.lists(wider)...)
 
-	// What lies beside the script is the user's other work, and not the program's output.
-	touched := map[string]bool{}
-	for path, use := range uses {
-		for ; use&^(watch.Look|watch.Entries|watch.Absent) != 0 && !touched[path]; path = filepath.Dir(path) {
-			touched[path] = true
-		}
-	}
-	for _, folder := range written {
-		if folder != p.Run.Dir && folder != ProjectFolder(p.Anchors) && !slices.ContainsFunc(p.Run.Command, func(arg string) bool {
-			return filepath.Dir(schema.Anchors{Dir: p.Run.Dir}.Abs(schema.HostPath(arg))) == folder
-		}) {
-			continue
-		}
-		entries, _ := os.ReadDir(folder)
-		for _, entry := range entries {
-			path := filepath.Join(folder, entry.Name())
-			granted := slices.ContainsFunc(slices.Collect(maps.Keys(p.paths(declared.Read, declared.Write))), func(other string) bool { return schema.Within(other, path) })
-			if !touched[path] && !granted && !p.hidden[path] && !schema.Within(p.Anchors.Dir, path) && entry.Type()&os.ModeSymlink == 0 {
-				l.Grants = append(l.Grants, Grant{Attribute: "filesystem.hide", Value: path})
-			}
-		}
-	}
+	p.hideUntouched(&l, written, uses)
+	l.Notes = append(l.Notes, schema.SortSet(p.notes)...)
 	l.Unseen = schema.SortSet(p.unseen)
 	var sources []string
 	for path, use := range uses {
-		if use&(watch.Read|watch.Run) != 0 && packageOf(path) == "" && schema.Within(path, ProjectFolder(p.Anchors)) || slices.Contains(read, path) && slices.Contains(p.Run.Command, path) {
+		if use&(watch.Read|watch.Run) != 0 && packageOf(path) == "" && schema.Within(path, hostfs.ProjectFolder(p.Anchors)) || slices.Contains(read, path) && slices.Contains(p.Run.Command, path) {
 			sources = append(sources, path)
 		}
 	}

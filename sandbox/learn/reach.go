@@ -70,6 +70,7 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 	write = func(dir string, depth int) {
 		holdsOwn := slices.ContainsFunc(own[:3], func(other string) bool { return schema.Within(other, dir) || schema.Within(dir, other) })
 		switch {
+		case slices.ContainsFunc(closed, func(other string) bool { return schema.Within(dir, other) }):
 		case isSystem(dir), slices.Contains(shared, dir), schema.Within(home, dir), schema.Within(dir, anchors.Dir) && filepath.Base(anchors.Dir) == schema.Folder:
 		case dir != anchors.Dir && !holdsOwn && hostfs.CanWrite(dir, s.Runtime == schema.RuntimeProcess):
 			r.Write = append(r.Write, dir)
@@ -83,7 +84,7 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 		}
 	}
 
-	for _, dir := range []string{run.Dir, ProjectFolder(anchors)} {
+	for _, dir := range []string{run.Dir, hostfs.ProjectFolder(anchors)} {
 		read(dir)
 		write(dir, 1)
 	}
@@ -126,11 +127,6 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 	return r
 }
 
-// ProjectFolder is the configuration's, or the one that holds that if it is a .sandform folder.
-func ProjectFolder(anchors schema.Anchors) string {
-	return strings.TrimSuffix(anchors.Dir, string(filepath.Separator)+schema.Folder)
-}
-
 func isSystem(path string) bool {
 	return slices.ContainsFunc(strings.Fields("/usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /usr/local/bin /usr/local/lib /bin /sbin /lib /lib64 /proc /sys /dev /run /var/run"),
 		func(system string) bool { return schema.Within(path, system) }) || path == "/usr/local"
@@ -139,7 +135,7 @@ func isSystem(path string) bool {
 // systemShows reports whether filesystem.system gives a path to read, as it does a toolchain in /usr/local.
 func systemShows(path string) bool {
 	holds := func(dir string) bool { return schema.Within(path, dir) }
-	return (holds("/usr") || holds("/nix/store")) && !slices.ContainsFunc([]string{"/usr/src", "/usr/local/src", "/usr/local/etc"}, holds)
+	return (holds("/usr") || holds("/nix/store")) && !slices.ContainsFunc(hostfs.NotSystem, holds)
 }
 
 // outermost drops the paths that lie in another, or in one of others.

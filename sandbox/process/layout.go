@@ -29,8 +29,6 @@ var (
 	systemFolders = strings.Fields(`/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store`)
 	systemInEtc   = strings.Fields(`alternatives ld.so.cache ld-musl-* localtime os-release mime.types protocols services
 		ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs pki/ca-trust ca-certificates crypto-policies terminfo fonts perl python3* java*`)
-	// notSystem is where checkouts and local settings are kept under /usr.
-	notSystem = strings.Fields(`/usr/src /usr/local/src /usr/local/etc`)
 	// coveredInProc tells of the host. All but keys are only for root to read.
 	coveredInProc = strings.Fields(`keys kcore slabinfo vmallocinfo pagetypeinfo timer_list kpageflags kpagecount kpagecgroup sched_debug`)
 )
@@ -87,6 +85,10 @@ func (s *site) launchOf(request sandbox.Request, image, workdir string, setup *e
 	}
 
 	l.Env = []string{"PATH=" + defaultPath, "HOME=" + home}
+	if image == "" && slices.ContainsFunc(spec.Filesystem.Binds, func(b schema.Bind) bool { return strings.Contains(string(b.Target)+"/", "/.git/") }) {
+		// Grants cut a checkout into many file systems, and a mere look at it should need no write.
+		l.Env = append(l.Env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1", "GIT_OPTIONAL_LOCKS=0")
+	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
 		l.Env = append(l.Env, name+"="+spec.Env[name])
 	}
@@ -220,7 +222,7 @@ func (l *layout) addSystem(spec *schema.Sandbox, home string, hosts []byte) {
 			l.add(child.Mount{Kind: child.System, Source: folder, Target: folder})
 		}
 	}
-	for _, folder := range notSystem {
+	for _, folder := range hostfs.NotSystem {
 		if entries, err := os.ReadDir(folder); len(entries) > 0 || os.IsPermission(err) {
 			l.add(child.Mount{Kind: child.Memory, Target: folder, Mode: 0o755})
 		}
@@ -269,7 +271,8 @@ func homeIn(image string, user schema.User) string {
 // visiblePath keeps the folders of the caller's PATH that the sandbox can see, so that a name means the same program.
 func visiblePath(launch child.Launch) string {
 	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
-		return !slices.ContainsFunc(launch.Mounts, func(m child.Mount) bool {
+		listed := slices.ContainsFunc(launch.Listings, func(l child.Listing) bool { return l.Target == folder }) // it may be all links
+		return !listed && !slices.ContainsFunc(launch.Mounts, func(m child.Mount) bool {
 			shows := m.Kind == child.System || m.Kind == child.Link || m.Kind == child.Grant || m.Kind == child.Veiled
 			return shows && (schema.Within(folder, m.Target) || filepath.Dir(m.Target) == folder)
 		})

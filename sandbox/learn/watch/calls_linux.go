@@ -15,9 +15,10 @@ type operand struct {
 }
 
 const (
-	opens  Use = 0
-	binds  Use = -1
-	noCall     = -1
+	opens   Use = 0
+	binds   Use = -1
+	removes Use = -2
+	noCall      = -1
 )
 
 func plain(use Use) []operand { return []operand{{-1, 0, use}} }
@@ -46,9 +47,9 @@ var calls = []call{
 	{280, 88, at(Write), 0},                                  // utimensat
 	{83, -1, plain(Make), 0},                                 // mkdir
 	{258, 34, at(Make), 0},                                   // mkdirat
-	{84, -1, plain(Change), 0},                               // rmdir
-	{87, -1, plain(Change), 0},                               // unlink
-	{263, 35, at(Change), 0},                                 // unlinkat
+	{84, -1, plain(removes), 0},                              // rmdir
+	{87, -1, plain(removes), 0},                              // unlink
+	{263, 35, at(removes), 0},                                // unlinkat
 	{133, -1, plain(Change), 0},                              // mknod
 	{259, 33, at(Change), 0},                                 // mknodat
 	{82, -1, []operand{{-1, 0, Change}, {-1, 1, Change}}, 0}, // rename

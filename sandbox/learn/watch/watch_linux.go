@@ -16,6 +16,9 @@ import (
 	"unsafe"
 )
 
+// unnamedFile is the bit of O_TMPFILE.
+const unnamedFile = 0x400000
+
 // mostPaths bounds a recording.
 const mostPaths = 200_000
 
@@ -176,6 +179,9 @@ func (w *Watcher) note(n *notice) error {
 		if name = path.Clean(name); !utf8.ValidString(name) || len(w.recording.Paths) >= mostPaths {
 			return fmt.Errorf("%q is not UTF-8, or comes after %d other paths", name, mostPaths)
 		}
+		if operand.use == opens && n.args[c.flags]&unnamedFile != 0 {
+			w.recording.Paths[path.Join(name, "(unnamed)")] |= Change
+		}
 		w.recording.Paths[name] |= useOf(operand.use, n.args[c.flags], name)
 	}
 	return nil
@@ -185,8 +191,10 @@ func useOf(use Use, flags uint64, name string) Use {
 	const pathOnly = 0x200000
 	exists := func() bool { return syscall.Access(name, 0) == nil }
 	switch {
-	case use == Make && exists():
+	case use == Make && exists(), use == removes && syscall.Lstat(name, new(syscall.Stat_t)) == syscall.ENOENT:
 		return Look
+	case use == removes:
+		return Change
 	case use != opens:
 		return use
 	case flags&pathOnly != 0:
