@@ -115,6 +115,9 @@ func (a *applier) change(ctx context.Context) error {
 	if err := a.makeImages(ctx); err != nil {
 		return err
 	}
+	if err := a.prepareSites(ctx); err != nil {
+		return err
+	}
 	for _, phase := range []struct {
 		direction direction
 		do        step
@@ -126,7 +129,7 @@ func (a *applier) change(ctx context.Context) error {
 		}},
 		{forwards, a.makeObject, func(c *plan.Change) bool { return !isSandbox(c) && !isImage(c) && c.Desired.Exists() }},
 		{forwards, a.makeSandbox(), func(c *plan.Change) bool { return isSandbox(c) && c.Desired.Exists() }},
-		{unordered, a.push, func(c *plan.Change) bool { return isImage(c) && c.Desired.Exists() }},
+		{unordered, a.push, func(c *plan.Change) bool { return isImage(c) && c.Desired.Exists() && !a.pushesFirst(c) }},
 		{unordered, a.remove, func(c *plan.Change) bool { return !isSandbox(c) && !c.Leftover && !c.Desired.Exists() }},
 	} {
 		if err := a.each(ctx, phase.direction, phase.do, phase.selects); err != nil {

@@ -25,14 +25,14 @@ func parsePushTarget(ref string) (name.Tag, error) {
 	return name.NewTag(named.String())
 }
 
-func upload(ctx context.Context, image *unpacked, target name.Tag, progress Progress) error {
+func upload(ctx context.Context, image *unpacked, target name.Tag, progress Progress) (v1.Hash, error) {
 	file, err := image.configFile()
 	if err != nil {
-		return err
+		return v1.Hash{}, err
 	}
 	whole, err := partial.UncompressedToImage(pushedImage{image, file.RootFS.DiffIDs})
 	if err != nil {
-		return err
+		return v1.Hash{}, err
 	}
 	progress.Report("pushing")
 	updates, pushed := make(chan v1.Update), make(chan error, 1)
@@ -47,9 +47,9 @@ func upload(ctx context.Context, image *unpacked, target name.Tag, progress Prog
 			}
 		case err := <-pushed:
 			if err != nil {
-				return fmt.Errorf("cannot push to %s: %w", target, explain(target.String(), err))
+				return v1.Hash{}, fmt.Errorf("cannot push to %s: %w", target, explain(target.String(), err))
 			}
-			return nil
+			return whole.Digest()
 		}
 	}
 }

@@ -57,7 +57,11 @@ func (r *Resolved) Push(ctx context.Context, store Writer, ref string, progress 
 		return err
 	}
 	defer image.close()
-	return upload(ctx, image, target, progress)
+	digest, err := upload(ctx, image, target, progress)
+	if publisher, pulls := store.(Publisher); pulls && err == nil {
+		return publisher.Published(ctx, r.Ref, target.Digest(digest.String()).String())
+	}
+	return err
 }
 
 // identity tells apart the platforms of an index, which share a Digest.

@@ -38,6 +38,7 @@ func (p *planner) check(ctx context.Context) error {
 	}
 	p.checkVolumeWriters()
 	p.checkRollouts()
+	p.checkPushes()
 
 	for site, list := range proposals {
 		objections, err := site.Observer.Check(ctx, list, func(address schema.Address) bool {

@@ -40,7 +40,7 @@ func Builtins() []string {
 	for i, b := range builtins {
 		names[i] = b.name
 	}
-	return names
+	return append(names, unenforcedNetwork().name)
 }
 
 // host is this machine's side of a judgement. Its lists have their links resolved.
@@ -68,7 +68,7 @@ func builtinRules(anchors schema.Anchors) []rule {
 			return verdict{status: plan.Pass}
 		}}
 	}
-	return rules
+	return append(rules, unenforcedNetwork())
 }
 
 func withRealPaths(paths []string) []string {

@@ -41,11 +41,12 @@ func (r Rule) opensNear() bool {
 	return (first.IsLoopback() || first.IsLinkLocalUnicast()) && r.Addresses.Bits() >= 8
 }
 
+const notPublic = `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24
+	192.168.0.0/16 198.18.0.0/15 224.0.0.0/3 ::/3 2001::/32 2002::/16 4000::/2 8000::/1`
+
 // isPublic reports whether a whole range is surely of the public internet.
 func isPublic(addresses netip.Prefix) bool {
-	const others = `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24
-		192.168.0.0/16 198.18.0.0/15 224.0.0.0/3 ::/3 2001::/32 2002::/16 4000::/2 8000::/1`
-	return !slices.ContainsFunc(strings.Fields(others), func(text string) bool { return netip.MustParsePrefix(text).Overlaps(addresses) })
+	return !slices.ContainsFunc(strings.Fields(notPublic), func(text string) bool { return netip.MustParsePrefix(text).Overlaps(addresses) })
 }
 
 // portsIn reports whether the rules that count leave none of this one's ports out.
