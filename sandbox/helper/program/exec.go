@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -19,6 +20,12 @@ func runExec(request wire.Exec) (int, error) {
 	if request.Workdir != "" {
 		if err := syscall.Chdir(request.Workdir); err != nil {
 			return 0, fmt.Errorf("%q cannot be the working directory: %w", request.Workdir, err)
+		}
+	}
+	for _, entry := range request.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return 0, fmt.Errorf("%q cannot be a variable: %w", name, err)
 		}
 	}
 	if request.Rows > 0 {

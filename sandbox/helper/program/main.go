@@ -98,6 +98,11 @@ func run(args []string) (int, error) {
 		text, err := os.ReadFile(recordingFile)
 		_, _ = os.Stdout.Write(text) // Sandform may have gone
 		return 0, err
+	case verb == wire.Listen:
+		return 0, listen(operands)
+	case verb == wire.Reach && len(operands) > 0:
+		reach(operands[0], operands[1:])
+		return 0, nil
 	case verb == wire.Ready:
 		return 0, nil
 	case verb == "scan" && len(operands) == 0:

@@ -26,6 +26,7 @@ type Exec struct {
 	Token         string        // names this exec to SignalArgs and EndArgs
 	Timeout       time.Duration // 0 for none
 	Workdir       string        // "" for the sandbox's
+	Env           []string      // NAME=VALUE, for a runtime that cannot set them itself
 	Keep          []string      // variables that Environment must not replace
 	Rows, Columns int           // the terminal's size, which the engine sets too late for a quick command
 	Suspends      bool          // when the command is stopped, write StopMark and leave it so
@@ -50,6 +51,9 @@ func (e Exec) Args() []string {
 	}
 	if e.Watch {
 		args = append(args, "-watch")
+	}
+	for _, entry := range e.Env {
+		args = append(args, "-env="+entry)
 	}
 	for _, name := range e.Keep {
 		args = append(args, "-keep="+name)
@@ -77,6 +81,8 @@ func ParseExec(args []string) (parsed Exec, ok bool) {
 			parsed.Watch = true
 		case "-suspends":
 			parsed.Suspends = true
+		case "-env":
+			parsed.Env = append(parsed.Env, value)
 		case "-keep":
 			parsed.Keep = append(parsed.Keep, value)
 		default:
