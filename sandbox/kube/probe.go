@@ -1,0 +1,195 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+
+	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/helper/wire"
+	"github.com/sandform/sandform/schema"
+)
+
+// The probe has one pod call another on three ports. Its policy opens the first at both
+// ends, which shows that a call can get through, and each of the others at one end only.
+const (
+	portOpen      = 8001
+	portNoEgress  = 8002
+	portNoIngress = 8003
+
+	// probePatience is how long the cluster has to put new pods under their policies.
+	probePatience = 10 * time.Second
+	// probeLife is how long a probe that passed stands for later applies.
+	probeLife = 10 * time.Minute
+)
+
+var _ sandbox.NetworkProber = (*cluster)(nil)
+
+// networkFindings is what is known against the closing of the project's pods.
+type networkFindings struct {
+	mutex   sync.Mutex
+	foreign []foreignPolicy
+	probed  bool
+	leak    string
+}
+
+// foreignPolicy is somebody else's that allows something.
+type foreignPolicy struct {
+	*live
+	selector labels.Selector
+}
+
+func (n *networkFindings) setForeign(policies []*live) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.foreign = nil
+	for _, policy := range policies {
+		var spec struct {
+			PodSelector     metav1.LabelSelector
+			Ingress, Egress []json.RawMessage
+		}
+		_ = json.Unmarshal(policy.Spec, &spec) // the server has checked it
+		if selector, err := metav1.LabelSelectorAsSelector(&spec.PodSelector); err == nil && len(spec.Ingress)+len(spec.Egress) > 0 {
+			n.foreign = append(n.foreign, foreignPolicy{policy, selector})
+		}
+	}
+}
+
+// opening lists the foreign policies that a sandbox's pod is under, or would be if it is nil.
+func (n *networkFindings) opening(c *cluster, w *workload, pod *live) (policies []*live) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if len(n.foreign) == 0 {
+		return nil
+	}
+	set := c.templateOf(w).Metadata.Labels
+	if pod != nil {
+		set = pod.Metadata.Labels
+	}
+	for _, policy := range n.foreign {
+		if policy.selector.Matches(labels.Set(set)) {
+			policies = append(policies, policy.live)
+		}
+	}
+	return policies
+}
+
+func (c *cluster) NetworkLeaks(address schema.Address, s *schema.Sandbox) (leaks []string, probed bool) {
+	for _, policy := range c.network.opening(c, &workload{address: address, origin: origin{Spec: s}}, nil) {
+		leaks = append(leaks, fmt.Sprintf("The NetworkPolicy %s, which is not the project's, adds to its rules. Have that leave out pods with the label %s.",
+			policy.Metadata.Name, labelProject))
+	}
+	c.network.mutex.Lock()
+	defer c.network.mutex.Unlock()
+	if c.network.leak != "" {
+		leaks = append(leaks, c.network.leak)
+	}
+	return leaks, c.network.probed
+}
+
+func (c *cluster) ProbeNetwork(ctx context.Context, s *schema.Sandbox) error {
+	closed := c.closedPolicy().header
+	found, err := get[header](ctx, c, closed.kind, closed.Metadata.Name)
+	if unlessGone(err) != nil {
+		return err
+	}
+	leak := ""
+	if last, _ := time.Parse(time.RFC3339, found.Metadata.Annotations[noteProbed]); c.now().Sub(last).Abs() > probeLife {
+		if leak, err = c.probe(ctx, s); err == nil && leak == "" {
+			closed.Metadata.Annotations[noteProbed] = c.now().UTC().Format(time.RFC3339)
+			err = c.merge(ctx, closed)
+		}
+		if err != nil {
+			return fmt.Errorf("probing whether the cluster enforces NetworkPolicy: %w", err)
+		}
+	}
+	c.network.mutex.Lock()
+	defer c.network.mutex.Unlock()
+	c.network.probed, c.network.leak = true, leak
+	return nil
+}
+
+func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, err error) {
+	o, err := c.originOf(ctx, &schema.Sandbox{Image: s.Image, ImageID: s.ImageID, OCIRuntime: s.OCIRuntime, User: schema.UserOf(65534, 65534)})
+	if err != nil {
+		return "", err
+	}
+	name := c.supportName(roleProbe, nonce())
+	both := matching(labelRole, string(roleProbe))
+	both.MatchLabels[labelProject] = dnsName(c.project)
+	policy, peers := c.policy(roleProbe, name, both), []policyPeer{{PodSelector: both}}
+	policy.Spec.Ingress = []policyRule{{From: peers, Ports: []policyPort{{"TCP", portOpen, 0}, {"TCP", portNoEgress, 0}}}}
+	policy.Spec.Egress = []policyRule{{To: peers, Ports: []policyPort{{"TCP", portOpen, 0}, {"TCP", portNoIngress, 0}}}}
+	if _, err := c.apply(ctx, policy); err != nil {
+		return "", err
+	}
+
+	ports, names := []int{portOpen, portNoEgress, portNoIngress}, []string{name + "-caller", name + "-called"}
+	defer func() { // Sweep takes the policy, and whatever this leaves
+		for _, name := range names {
+			_, _ = decode[struct{}](context.WithoutCancel(ctx), c.at(c.client.Delete(), pods, name).Param("gracePeriodSeconds", "0"))
+		}
+	}()
+	for _, name := range names {
+		pod := specified[podSpec]{c.header(pods, roleProbe, name), c.helperPod(o, wire.ListenArgs(ports))}
+		pod.Spec.RestartPolicy, pod.Spec.ActiveDeadlineSeconds = "Never", int64(2*startPatience.Seconds())
+		if _, err := send(ctx, func() *rest.Request { return c.at(c.client.Post(), pods, "") }, pod); err != nil {
+			return "", err
+		}
+	}
+	var running []*live
+	for _, name := range names {
+		pod, err := c.awaitPod(ctx, func() (*live, error) { return get[*live](ctx, c, pods, name) })
+		if err != nil {
+			return "", err
+		}
+		running = append(running, pod)
+	}
+
+	var reached []string
+	got := func(port int) bool { return slices.Contains(reached, fmt.Sprint(port)) }
+	enforced, err := poll(ctx, probePatience, func() (bool, error) {
+		var output bytes.Buffer
+		err := c.helperIn(running[0]).Run(ctx, wire.ReachArgs(running[1].Status.PodIP, ports), nil, &output)
+		reached = strings.Fields(output.String())
+		return got(portOpen) && !got(portNoEgress) && !got(portNoIngress), err
+	})
+	const remedy = " Use a network plugin that enforces NetworkPolicy."
+	switch {
+	case enforced:
+		return "", err
+	case got(portNoEgress):
+		return "A pod got out where its NetworkPolicy forbids it, so the sandbox's network would be open." + remedy, nil
+	case got(portNoIngress):
+		return "A pod was reached where its NetworkPolicy forbids it, so the sandbox's network would be open." + remedy, nil
+	}
+	return "Two pods could not reach each other where their NetworkPolicy allows it, so nothing shows that it is enforced." + remedy, nil
+}
+
+var errNotRunning = errors.New("the sandbox is not running; sandform status says why")
+
+// awaitPod returns a pod once it runs.
+func (c *cluster) awaitPod(ctx context.Context, look func() (*live, error)) (pod *live, err error) {
+	var now standing
+	_, err = poll(ctx, startPatience, func() (bool, error) {
+		if pod, err = look(); err != nil {
+			return true, err
+		}
+		now = c.standingOfPod(pod, &schema.Sandbox{})
+		return !now.pending, nil
+	})
+	if err == nil && !now.running {
+		err = fmt.Errorf("%w: its pod is %s", errNotRunning, now.state)
+	}
+	return pod, err
+}
