@@ -14,6 +14,7 @@ import (
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/docker"
 	jssite "github.com/sandform/sandform/sandbox/js/site"
+	"github.com/sandform/sandform/sandbox/kube"
 	"github.com/sandform/sandform/sandbox/process"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
@@ -21,7 +22,7 @@ import (
 
 // Runtimes lists the runtimes that this build has.
 func Runtimes() []string {
-	return []string{schema.RuntimeDocker, schema.RuntimeProcess, schema.RuntimeJS}
+	return []string{schema.RuntimeDocker, schema.RuntimeProcess, schema.RuntimeJS, schema.RuntimeKubernetes}
 }
 
 // connect reaches one project's objects at a site.
@@ -38,6 +39,8 @@ func connect(ctx context.Context, site, project string) (sandbox.Runtime, error)
 		return engine()
 	case schema.RuntimeProcess:
 		return process.Open(project, sync.OnceValues(func() (images.Writer, error) { return engine() }))
+	case schema.RuntimeKubernetes:
+		return kube.Connect(ctx, project, "", "", kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: sync.OnceValues(func() (images.Writer, error) { return engine() })})
 	case schema.RuntimeJS:
 		site, err := jssite.Open(project)
 		if err != nil {
