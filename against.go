@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandform/sandform/internal/gittree"
 	"github.com/sandform/sandform/plan"
@@ -83,7 +84,7 @@ func (c commits) compare(ref string) (*plan.Document, error) {
 	}
 	c.before.Given, c.after.Given = given, given
 
-	before, after := c.load(c.before, varFiles), c.load(c.after, varFiles)
+	before, after := c.load(c.before, varFiles, nil), c.load(c.after, varFiles, nil)
 	absent := func(v plan.Version) bool { return errors.Is(v.Err, schema.ErrNoConfiguration) }
 	switch {
 	case absent(after) && before.Config == nil:
@@ -94,11 +95,26 @@ func (c commits) compare(ref string) (*plan.Document, error) {
 	if after.Err != nil && !absent(after) {
 		return nil, after.Err
 	}
+	if is := after.Config; is != nil && is.HasDefaultProfile() && !slices.ContainsFunc(is.Resources, isDefault) {
+		before.Bare, after.Bare = c.bare(c.before, varFiles), c.bare(c.after, varFiles)
+	}
 	before.Name, after.Name, after.Err = ref, "HEAD", nil
 	return plan.Against(before, after)
 }
 
-func (c commits) load(commit *schema.Commit, varFiles []string) plan.Version {
+func isDefault(r *schema.Resource) bool { return r.Address == schema.DefaultSandbox }
+
+// bare returns what a run gets that names no sandbox, or nil if that cannot be told. Some rules need the run to name an image.
+func (c commits) bare(commit *schema.Commit, varFiles []string) *schema.Resource {
+	for _, image := range []string{"", "any"} {
+		if v := c.load(commit, varFiles, &schema.Run{Address: schema.DefaultSandbox, Image: image}); v.Err == nil {
+			return v.Config.OneShot
+		}
+	}
+	return nil
+}
+
+func (c commits) load(commit *schema.Commit, varFiles []string, run *schema.Run) plan.Version {
 	file := c.source.File
 	if file != "" {
 		file = c.locate(file)
@@ -110,6 +126,6 @@ func (c commits) load(commit *schema.Commit, varFiles []string) plan.Version {
 		}
 		return plan.Version{Commit: commit, Err: err}
 	}
-	config, err := c.source.evaluate(location, schema.Options{Commit: commit, AllowUnset: true, VarFiles: varFiles})
+	config, err := c.source.evaluate(location, schema.Options{Commit: commit, AllowUnset: true, VarFiles: varFiles, Run: run})
 	return plan.Version{Commit: commit, Config: config, Err: err}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sandform/sandform/images"
 	"github.com/sandform/sandform/schema"
@@ -16,6 +17,8 @@ type Version struct {
 	Commit *schema.Commit
 	Config *schema.Config // nil where there is none, or where Err says why it cannot be loaded
 	Err    error
+	// Bare is what a run gets that names no sandbox, where profile "default" decides that.
+	Bare *schema.Resource
 }
 
 // contrast works out the document for two versions.
@@ -49,7 +52,9 @@ func Against(before, after Version) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.add(c.bareChange())
 	c.add(project)
+	c.notePolicies()
 
 	c.notePins()
 	for _, v := range []*committed{c.before, c.after} {
@@ -117,6 +122,30 @@ func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
 	return &r
 }
 
+// bareChange stands for the default profile, which grants to a run though no sandbox is declared.
+func (c *contrast) bareChange() *ResourceChange {
+	const address schema.Address = "profile.default"
+	if c.after.Bare == nil {
+		if c.after.Config.HasDefaultProfile() && c.after.resources[schema.DefaultSandbox] == nil {
+			c.document.Unchecked = append(c.document.Unchecked, "what profile.default gives a run that names no sandbox")
+		}
+		return nil
+	}
+	for _, v := range []*committed{c.before, c.after} {
+		if v.Bare != nil {
+			bare := *v.Bare
+			bare.Address = address
+			v.file(&bare)
+		}
+	}
+	r := c.resourceChange(address)
+	if r == nil || r.Access == schema.Same {
+		return nil
+	}
+	r.Change.Actions, r.Notes = []Action{Update}, append(r.Notes, "for a run that names no sandbox")
+	return r
+}
+
 // removal settles what becomes of something that is no longer declared.
 func (c *contrast) removal(r *ResourceChange, was schema.Address) Action {
 	r.Differences = nil
@@ -139,6 +168,9 @@ func (c *contrast) weighTheRest(r *ResourceChange, was, is *schema.Resource) {
 	var known []string
 	if was != nil {
 		known = c.before.links(was.Spec)
+		if fields := newlyIgnored(was.Lifecycle.IgnoreChanges, is.Lifecycle.IgnoreChanges); fields != nil {
+			doubted(r, "it now ignores changes in "+strings.Join(fields, ", ")+", so nothing undoes drift there")
+		}
 	}
 	for _, link := range c.after.links(is.Spec) {
 		if !slices.Contains(known, link) {
@@ -148,6 +180,19 @@ func (c *contrast) weighTheRest(r *ResourceChange, was, is *schema.Resource) {
 	if was != nil && slices.ContainsFunc(r.Differences, func(d schema.Difference) bool { return is.Spec.Image != nil || d.Path == "image" }) {
 		c.document.Unchecked = append(c.document.Unchecked, fmt.Sprintf("the user and the volumes that come with the new image of %s", r.Address.Block()))
 	}
+}
+
+// newlyIgnored names the fields that bear on access, and whose changes were not ignored before.
+func newlyIgnored(was, is []schema.FieldPath) (fields []string) {
+	for _, path := range is {
+		covers := func(outer schema.FieldPath) bool {
+			return len(outer) <= len(path) && slices.Equal(outer, path[:len(outer)])
+		}
+		if path.BearsOnAccess() && !slices.ContainsFunc(was, covers) {
+			fields = append(fields, strings.Join(path, "."))
+		}
+	}
+	return schema.SortSet(fields)
 }
 
 func (c *contrast) projectChange(bothExist bool) (*ResourceChange, error) {
@@ -160,6 +205,11 @@ func (c *contrast) projectChange(bothExist bool) (*ResourceChange, error) {
 		c.before.Err = err
 	}
 	r := ProjectChange(before, after)
+	if r != nil {
+		if at := c.after.Config.GuardrailAt(r.Differences); at != nil {
+			r.Place = Place{at.Filename, at.Start.Line}
+		}
+	}
 	doubt := func(reason string) {
 		if r == nil {
 			r = &ResourceChange{Address: schema.ProjectAddress, Type: TypeProject}
@@ -184,6 +234,14 @@ func (c *contrast) projectChange(bothExist bool) (*ResourceChange, error) {
 		doubt("its folder has moved, so its relative paths mean other places")
 	}
 	return r, nil
+}
+
+func (c *contrast) notePolicies() {
+	for _, p := range c.after.Config.Policies {
+		if p.ReadsUnnamedFiles() {
+			c.document.Unchecked = append(c.document.Unchecked, "the files that policy."+p.Name+" names only as it judges")
+		}
+	}
 }
 
 func (c *contrast) notePins() {

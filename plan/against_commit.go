@@ -26,12 +26,16 @@ func newCommitted(v Version) *committed {
 	}
 	c := &committed{Version: v, resources: map[schema.Address]*schema.Resource{}, movedTo: map[schema.Address]schema.Address{}}
 	for _, r := range v.Config.Resources {
-		own := *r
-		own.Spec = r.Spec.Clone()
-		c.hashFiles(own.Spec)
-		c.resources[r.Address] = &own
+		c.file(r)
 	}
 	return c
+}
+
+func (c *committed) file(r *schema.Resource) {
+	own := *r
+	own.Spec = r.Spec.Clone()
+	c.hashFiles(own.Spec)
+	c.resources[r.Address] = &own
 }
 
 // hashFiles fills in the digests that a plan takes from files.

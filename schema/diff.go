@@ -51,6 +51,10 @@ type Item struct {
 // Diff lists the fields in which two specs of one kind differ, in the order of
 // their declaration. Either may be empty. It is the only diff there is.
 func Diff(before, after Spec) []Difference {
+	return weighSources(diffSpecs(before, after), before, after)
+}
+
+func diffSpecs(before, after Spec) []Difference {
 	b, a := before.contents(), after.contents()
 	switch {
 	case !b.IsValid() && !a.IsValid():
@@ -128,7 +132,7 @@ func (c comparison) block(found []Difference, prefix string, shown, before, afte
 		case kind == reflect.Struct || kind == reflect.Pointer:
 			first := len(found)
 			found = c.block(found, difference.Path+".", orZero(s), orZero(b), orZero(a), !difference.Replaces)
-			if kind == reflect.Pointer && b.IsNil() != a.IsNil() {
+			if kind == reflect.Pointer && f.bearing != neutral && b.IsNil() != a.IsNil() {
 				setAccess(found[first:], f.bearing.of(b.IsNil()))
 			}
 			continue

@@ -70,6 +70,12 @@ func granting[Whole any, Entry ~string](set func(*Whole) []Entry, covers func(ou
 	})
 }
 
+// BearsOnAccess reports whether a change at the path, or below it, can change a sandbox's access.
+func (p FieldPath) BearsOnAccess() bool {
+	f := fieldNamed(reflect.TypeFor[Sandbox](), p[0])
+	return f == nil || f.bearing != neutral
+}
+
 func orEmpty[T any](block *T) *T {
 	if block == nil {
 		return new(T)

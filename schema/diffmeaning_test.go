@@ -212,6 +212,71 @@ func TestAPolicyInJSONHasItsMeaningToo(t *testing.T) {
 	}
 }
 
+func TestAPolicyIsPinnedToAllThatItReads(t *testing.T) {
+	const approval = `approval { signers = "signers" }`
+	filesOf := func(condition, rest, rule string) map[string]string {
+		files := mainFile(rest + "\npolicy \"p\" {\ncondition = " + condition + "\nerror_message = \"No.\"\n}\n")
+		files["signers"], files["rule"], files["fixed.tpl"], files["open.tpl"] = "ann key", rule, `${file("rule")}${n}`, `${file(n)}`
+		files["l.sf.json"] = `{"locals": {"both": {"here": "${abspath(\".\")}", "rule": "${file(\"rule\")}"}}}`
+		return files
+	}
+	entry := func(condition, rest, rule string) string {
+		return mustLoad(t, filesOf(condition, approval+"\n"+rest, rule), Options{}).Guardrails(nil).Policies[0]
+	}
+	for condition, rest := range map[string]string{
+		`templatefile("fixed.tpl", { n = self.name }) != ""`:                   "",
+		`local.both.rule != ""`:                                                "",
+		`file(sensitive("rule")) != ""`:                                        "",
+		`alltrue([for n in self.pass_env : n != file("${path.module}/rule")])`: "",
+		`local.rules[self.name] != ""`:                                         `locals { rules = { for name in fileset(".", "r*") : name => file(name) } }`,
+	} {
+		if first := entry(condition, rest, "a"); first != entry(condition, rest, "a") || first == entry(condition, rest, "b") {
+			t.Errorf("%s does not follow its file", condition)
+		}
+	}
+	if entry(`local.a != ["x"]`, `locals { a = ["x"] }`, "") == entry(`local.a != ["x"]`, `locals { a = tolist(["x"]) }`, "") {
+		t.Error("a change of type turns the verdict round, and is no change")
+	}
+	for _, condition := range []string{
+		`file(self.name) != ""`, `fileexists("ok/${self.name}")`, `length(fileset(".", self.name)) > 0`,
+		`alltrue([for name in ["rule"] : file(name) != ""])`, `alltrue([for path in [{ root = "rule" }] : file(path.root) != ""])`,
+		`templatefile("open.tpl", { n = "rule" }) != ""`, `templatefile(self.name, {}) != ""`, `templatefile(["fixed.tpl", { n = 1 }]...) != ""`,
+	} {
+		mustLoad(t, filesOf(condition, "", "a"), Options{})
+		if _, err := load(t, filesOf(condition, approval, "a"), Options{}); err == nil || !strings.Contains(err.Error(), "Policy outside the approval") {
+			t.Errorf("%s under an approval block: %v", condition, err)
+		}
+	}
+}
+
+func TestANewSourceIsARead(t *testing.T) {
+	copying := func(source HostPath, target string) Spec {
+		return Spec{Image: &Image{From: "a", Copy: []Copy{{source, target}}}}
+	}
+	building := func(context HostPath, network bool) Spec {
+		return Spec{Image: &Image{Build: &Build{Context: context, Network: network}}}
+	}
+	from := func(base string) Spec { return Spec{Image: &Image{From: base}} }
+	for i, c := range []struct {
+		before, after Spec
+		access, back  Access
+	}{
+		{from("a"), from("b"), Same, Same},
+		{from("a"), from("oci:/srv/private"), Widens, Narrows},
+		{from("a"), copying("~/.ssh", "/k"), Widens, Narrows},
+		{Spec{}, copying("~/.ssh", "/k"), Widens, Narrows},
+		{copying("./app", "/a"), copying("./app", "/b"), Same, Same},
+		{copying("./app", "/a"), copying("./app/link", "/a"), Widens, Widens},
+		{building("./app", false), building("/root", false), Widens, Widens},
+		{Spec{Image: &Image{}}, Spec{Image: &Image{Build: &Build{Network: true}}}, Widens, Narrows},
+		{Spec{Sandbox: &Sandbox{Script: "1"}}, Spec{Sandbox: &Sandbox{Snapshot: "/other/heap"}}, Widens, Narrows},
+	} {
+		if access, back := accessOf(Diff(c.before, c.after)), accessOf(Diff(c.after, c.before)); access != c.access || back != c.back {
+			t.Errorf("case %d is %q, and back %q", i, access, back)
+		}
+	}
+}
+
 func TestBaselineEntries(t *testing.T) {
 	shared, lacking := "sandbox.s: port tcp/80", `sandbox.s["a"] lacks: port tcp/80`
 	for _, c := range []struct {

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2"
 )
 
 // ProjectAddress stands for the guardrails in a plan.
@@ -26,19 +29,56 @@ type Guardrails struct {
 func (c *Config) Guardrails(baselines []string) *Guardrails {
 	g := &Guardrails{Locked: c.locksItself(), Packs: c.Packs, Baselines: SortSet(baselines), Approval: c.Approval}
 	for _, p := range c.Policies {
-		if !p.Machine {
-			g.Policies = append(g.Policies, fmt.Sprintf("%s (%s, for %s, condition %s)", p.Name, p.Level, p.AppliesTo, p.digest()))
-		}
+		g.Policies = append(g.Policies, p.entries()...)
 	}
 	for _, w := range c.Waivers {
-		for _, on := range w.On {
-			if !w.Machine {
-				g.Waivers = append(g.Waivers, w.Policy+" on "+on+lasting+cmp.Or(string(w.Expires), removed))
-			}
-		}
+		g.Waivers = append(g.Waivers, w.entries()...)
 	}
 	g.Policies, g.Waivers = SortSet(g.Policies), SortSet(g.Waivers)
 	return g
+}
+
+func (p *Policy) entries() []string {
+	if p.Machine {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s (%s, for %s, condition %s)", p.Name, p.Level, p.AppliesTo, p.digest().sum)}
+}
+
+func (w *Waiver) entries() (entries []string) {
+	for _, on := range w.On {
+		if !w.Machine {
+			entries = append(entries, w.Policy+" on "+on+lasting+cmp.Or(string(w.Expires), removed))
+		}
+	}
+	return entries
+}
+
+// GuardrailAt returns the first policy or waiver that the differences bring, or else the approval block. It may be nil.
+func (c *Config) GuardrailAt(differences []Difference) *hcl.Range {
+	brought := map[string]bool{}
+	for _, d := range differences {
+		for _, item := range d.Items {
+			brought[item.After] = true
+		}
+	}
+	isBrought := func(entry string) bool { return brought[strconv.Quote(entry)] }
+	for _, w := range c.Waivers {
+		if slices.ContainsFunc(w.entries(), isBrought) {
+			return &w.At
+		}
+	}
+	for _, p := range c.Policies {
+		if slices.ContainsFunc(p.entries(), isBrought) {
+			return &p.At
+		}
+	}
+	return c.ApprovalAt
+}
+
+// HasDefaultProfile reports whether there are rules for a run that names no sandbox.
+func (c *Config) HasDefaultProfile() bool {
+	return c.evaluator != nil && c.evaluator.names[kindProfile][defaultProfile] != nil
 }
 
 // locksItself is true of a lock in the configuration's own files or their includes, and not of a machine's.

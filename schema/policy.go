@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -46,9 +47,11 @@ type Policy struct {
 	At      hcl.Range
 
 	condition, message closure
-	// digest changes with what the condition says and reads.
-	digest func() string
+	digest             func() policyDigest
 }
+
+// ReadsUnnamedFiles reports whether the condition reads a file that only judging names, so that an edit of it shows in no plan.
+func (p *Policy) ReadsUnnamedFiles() bool { return !p.Machine && p.digest().unnamed != nil }
 
 // closure is an expression with all that it names but self.
 type closure struct {
@@ -108,7 +111,12 @@ func (l *loader) decodePolicy(block *hcl.Block) {
 		into.expr = attribute.Expr
 		into.ctx, _, _ = s.contextFor(attribute.Expr)
 	}
-	p.digest = func() string { return digestOf(p.condition, s, l.config.Sources) }
+	p.digest = sync.OnceValue(func() policyDigest { return digestOf(p.condition, s, l.config.Sources) })
+	if l.config.Approval != nil && p.ReadsUnnamedFiles() {
+		l.Fail(p.digest().unnamed, "Policy outside the approval",
+			"This reads a file whose name depends on self, a for or a template's variable, so editing that file would loosen policy %q with no approval. "+
+				`Read the files in a local, as in { for name in fileset("rules", "*") : name => file("rules/${name}") }, and use that.`, p.Name)
+	}
 	l.config.Policies = append(l.config.Policies, p)
 }
 

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,13 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
+// policyDigest changes with what a condition says and reads.
+type policyDigest struct {
+	sum string
+	// unnamed is the first expression that reads a file which the sum cannot cover, or nil.
+	unnamed *hcl.Range
+}
+
 // digester sums up an expression: its tokens, and the values and files that it reads.
 type digester struct {
 	sum      io.Writer
@@ -21,13 +29,14 @@ type digester struct {
 	sources  Sources
 	spelled  map[*definition]bool
 	portable map[*definition]bool
+	unnamed  *hcl.Range
 }
 
-func digestOf(c closure, s *scope, sources Sources) string {
+func digestOf(c closure, s *scope, sources Sources) policyDigest {
 	sum := sha256.New()
 	d := &digester{sum: sum, scope: s, sources: sources, spelled: map[*definition]bool{}, portable: map[*definition]bool{}}
 	d.expression(c)
-	return fmt.Sprintf("%.16x", sum.Sum(nil))
+	return policyDigest{fmt.Sprintf("%.16x", sum.Sum(nil)), d.unnamed}
 }
 
 func (d *digester) expression(c closure) {
@@ -52,23 +61,48 @@ func (d *digester) expression(c closure) {
 			d.expression(closure{expr, ctx})
 		}
 	}
-	if syntax := d.syntax(c.expr); syntax != nil {
-		_ = hclsyntax.VisitAll(syntax, func(node hclsyntax.Node) hcl.Diagnostics {
-			if call, isCall := node.(*hclsyntax.FunctionCallExpr); isCall && (strings.HasPrefix(call.Name, "file") || call.Name == "templatefile") {
-				d.fileRead(call, c.ctx)
-			}
-			return nil
-		})
+	for _, tree := range d.trees(c.expr) {
+		if !d.filesRead(tree, c.ctx) && d.unnamed == nil {
+			d.unnamed = c.expr.Range().Ptr()
+		}
 	}
 }
 
-// fileRead adds what a call reads, unless the file's name depends on self.
-func (d *digester) fileRead(call *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext) {
-	if call.Name == "templatefile" && len(call.Args) > 0 { // its variables may be self's
-		call = &hclsyntax.FunctionCallExpr{Name: "file", Args: call.Args[:1]}
+// filesRead adds what the tree's calls read, and reports whether ctx names each of those files.
+func (d *digester) filesRead(tree hclsyntax.Expression, ctx *hcl.EvalContext) (named bool) {
+	given := map[hcl.Range]bool{} // the uses that no for binds
+	for _, use := range tree.Variables() {
+		given[use.SourceRange()] = use.RootName() != "self" && ctx.Variables != nil
 	}
-	value, _ := call.Value(ctx)
-	d.value(value)
+	named = true
+	_ = hclsyntax.VisitAll(tree, func(node hclsyntax.Node) hcl.Diagnostics { // it has nothing to report
+		call, isCall := node.(*hclsyntax.FunctionCallExpr)
+		if !isCall || !strings.HasPrefix(call.Name, "file") && call.Name != "templatefile" || len(call.Args) == 0 {
+			return nil
+		}
+		isTemplate := call.Name == "templatefile"
+		if isTemplate { // its variables may be self's
+			named = named && (!call.ExpandFinal || len(call.Args) > 1)
+			call = &hclsyntax.FunctionCallExpr{Name: "file", Args: call.Args[:1]}
+		}
+		named = named && !slices.ContainsFunc(call.Variables(), func(use hcl.Traversal) bool { return !given[use.SourceRange()] })
+		value, _ := call.Value(ctx)
+		value, _ = value.UnmarkDeep() // only its name can be sensitive
+		if d.value(value); isTemplate && value.IsKnown() {
+			named = d.templateRead(value.AsString(), ctx) && named
+		}
+		return nil
+	})
+	return named
+}
+
+// templateRead is filesRead for a template, which has the caller's functions and none of its names.
+func (d *digester) templateRead(text string, ctx *hcl.EvalContext) (named bool) {
+	if ctx.Variables == nil || checkNesting([]byte(text), "", hclsyntax.LexTemplate) != nil { // it cannot be rendered
+		return true
+	}
+	template, mistakes := hclsyntax.ParseTemplate([]byte(text), "", hcl.InitialPos)
+	return mistakes.HasErrors() || d.filesRead(template, ctx.NewChild())
 }
 
 func (d *digester) value(value cty.Value) {
@@ -81,6 +115,7 @@ func (d *digester) value(value cty.Value) {
 	}
 	fmt.Fprint(d.sum, "(")
 	if !value.IsNull() && value.CanIterateElements() {
+		fmt.Fprint(d.sum, value.Type().FriendlyName()) // no list equals a tuple
 		for key, element := range value.Elements() {
 			d.value(key)
 			d.value(element)
@@ -144,15 +179,19 @@ func (d *digester) tokens(expr hcl.Expression) hclsyntax.Tokens {
 	})
 }
 
-// syntax returns the expression's tree. In JSON only a string has one.
-func (d *digester) syntax(expr hcl.Expression) hclsyntax.Expression {
+// trees returns the expression's syntax. In JSON each string has its own.
+func (d *digester) trees(expr hcl.Expression) (trees []hclsyntax.Expression) {
 	if native, isNative := expr.(hclsyntax.Expression); isNative {
-		return native
+		return []hclsyntax.Expression{native}
 	}
-	var template string
-	if json.Unmarshal(d.source(expr), &template) != nil {
-		return nil
+	decoder := json.NewDecoder(bytes.NewReader(d.source(expr)))
+	decoder.UseNumber()
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		if text, isText := token.(string); isText {
+			if template, mistakes := hclsyntax.ParseTemplate([]byte(text), "", hcl.InitialPos); !mistakes.HasErrors() {
+				trees = append(trees, template)
+			}
+		}
 	}
-	parsed, _ := hclsyntax.ParseTemplate([]byte(template), "", hcl.InitialPos)
-	return parsed
+	return trees
 }

@@ -144,7 +144,7 @@ func changeFinding(r plan.ResourceChange) finding {
 		detail: linesOf(func(p *printer) { p.change(r) }),
 	}
 	if r.Access == schema.Widens {
-		f.rule, f.severity, f.predicate, f.gist = ruleWidens, warning, f.predicate+", which widens access", widenings(r.Differences)
+		f.rule, f.severity, f.predicate, f.gist = ruleWidens, warning, f.predicate+", which widens access", append(widenings(r.Differences), r.Notes...)
 	}
 	return f
 }

@@ -105,6 +105,9 @@ func TestEveryFormatShowsEverything(t *testing.T) {
 	if !strings.Contains(unfolded, d.ResourceChanges[0].Differences[1].Items[0].After) || strings.Contains(unfolded, string(d.ResourceChanges[2].Address)) {
 		t.Errorf("what widens, and no other change, comes before the fold:\n%s", unfolded)
 	}
+	if !strings.Contains(unfolded, d.ResourceChanges[0].Notes[0]) {
+		t.Errorf("a reason that no field shows is folded away:\n%s", unfolded)
+	}
 }
 
 // markup returns the rendered comment with no code in it.

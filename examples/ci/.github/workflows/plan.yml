@@ -26,11 +26,19 @@ jobs:
       - run: go install github.com/sandform/sandform/cmd/sandform@latest # pin a version
 
       - name: Annotate the changed lines
-        run: sandform plan -against=HEAD^1 -format=github
+        run: sandform plan -against=HEAD^1 -format=github 2>"$RUNNER_TEMP/mistakes"
+
+      - name: Show any mistakes # they quote the pull request, so the runner must not obey them
+        if: ${{ !cancelled() }}
+        run: |
+          token=$(openssl rand -hex 16)
+          echo "::stop-commands::$token"
+          cat "$RUNNER_TEMP/mistakes"
+          printf '\n::%s::\n' "$token"
 
       - name: Write the summary
         if: ${{ !cancelled() }}
-        run: sandform plan -against=HEAD^1 -format=markdown | tee -a "$GITHUB_STEP_SUMMARY" >"$RUNNER_TEMP/plan.md"
+        run: sandform plan -against=HEAD^1 -format=markdown 2>/dev/null | tee -a "$GITHUB_STEP_SUMMARY" >"$RUNNER_TEMP/plan.md"
 
       - name: Comment
         if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
