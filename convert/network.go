@@ -11,12 +11,15 @@ import (
 )
 
 // inbound is the ports of a DENY for what comes in.
-type inbound struct{ netrule.Rule }
+type inbound struct {
+	line
+	ports netrule.Rule
+}
 
 // has takes PORT/PROTOCOL.
 func (i inbound) has(port string) bool {
 	rule, _ := netrule.Parse("*:" + port)
-	return i.HasPort(rule.Low, rule.Protocol)
+	return i.ports.HasPort(rule.Low, rule.Protocol)
 }
 
 // net converts ACTION|PROTOCOLS|HOSTS|PORTS|DIRECTION.
@@ -47,7 +50,7 @@ func (c *converter) net(l line) error {
 		}
 	}
 	for _, rule := range rules {
-		if fields[4] != "in" {
+		if fields[4] != "in" && (fields[0] == "deny" || !l.included()) {
 			c.outward(l, rule, fields[0] == "allow")
 		}
 		if fields[4] != "out" {
@@ -95,7 +98,7 @@ func (c *converter) inward(l line, rule netrule.Rule, allows bool) {
 	address := rule.Addresses.Addr()
 	switch {
 	case !allows:
-		c.closed = append(c.closed, inbound{rule})
+		c.closed = append(c.closed, inbound{l, rule})
 	case rule.Low != rule.High || rule.Low < 1024:
 		c.keep(l, "a sandbox may listen anywhere inside; publish the ports that the host should reach")
 	case address.IsLoopback() || address.IsUnspecified() || rule.Name == netrule.Anywhere:

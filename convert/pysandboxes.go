@@ -5,9 +5,6 @@ package convert
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -30,75 +27,118 @@ type line struct {
 	number     int
 	key, value string
 	comments   []string
+	via        inclusion
 }
+
+// inclusion is how a file was reached. The zero one is the converted file itself.
+type inclusion struct {
+	number  int  // of the converted file's include line
+	foreign bool // only on a platform that has no process runtime
+}
+
+func (l line) included() bool { return l.via.number > 0 }
 
 func (l line) String() string { return fmt.Sprintf("%s:%d: %s=%s", l.file, l.number, l.key, l.value) }
 
 // entry is one item of the result.
 type entry struct {
 	line
-	name, text string // name is a variable's, or a port's
+	name string // a variable's, a port or a path
+	text string // in HCL; a path's and a value's are spelled last, so that a dropped rule declares no variable
 }
 
 type converter struct {
 	lists     map[string][]entry // by attribute, or by type of block
-	variables map[string]*string // with their defaults
-	unset     []string           // patterns
+	variables map[string]bool    // whether each is required
+	unset     []line
 	closed    []inbound
 	locked    bool
-	seen      map[string]bool
+	seen      map[visit]bool
 	notes     []string
 	errs      []error
 }
 
+type visit struct {
+	file string
+	via  inclusion
+}
+
 // PySandboxes converts a rule file of py-sandboxes. The result may grant less, and never more. Its error lists every line that is wrong.
 func PySandboxes(file string) (Result, error) {
-	c := &converter{lists: map[string][]entry{}, variables: map[string]*string{}, seen: map[string]bool{}}
-	if err := c.read(file, false); err != nil {
+	c := &converter{lists: map[string][]entry{}, variables: map[string]bool{}, seen: map[visit]bool{}}
+	if err := c.read(file, inclusion{}); err != nil {
 		return Result{}, err
 	}
 	c.subtract()
-	return Result{c.write(), c.notes}, errors.Join(c.errs...)
+	c.settleIncluded()
+	converted := c.write()
+	return Result{converted, c.notes}, errors.Join(c.errs...)
 }
 
-var ruleLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(include\??)\s+(".*")$|^([\w.:-]+)\s*=\s*(.*)$`) })
+var ruleLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(include\??)\s+(".*")$|^([\w.:-]+)\s*=\s*(.*)$`)
+})
 
-// read takes a file's rules. Of an included one it takes only what restricts, since its converted form may never be made.
-func (c *converter) read(file string, included bool) error {
+const (
+	maxReferences = 100
+	// Python's splitlines ends a line at these, and its other ways to read a file do not.
+	doubtfulLineEnds = "\v\f\x1c\x1d\x1e\u0085\u2028\u2029"
+)
+
+// read takes a file's rules. Of an included one it takes only what can restrict, since its converted form may never be made.
+func (c *converter) read(file string, via inclusion) error {
 	text, err := textfile.Read(file)
 	real, _ := filepath.Abs(file)
-	if err != nil || c.seen[real] {
+	if err != nil || c.seen[visit{real, via}] || c.seen[visit{file: real}] {
 		return err
 	}
-	c.seen[real] = true
+	c.seen[visit{real, via}] = true
 	var comments []string
-	for i, written := range strings.Split(string(text), "\n") {
-		rule, comment, hasComment := strings.Cut(" "+strings.ReplaceAll(written, "\t", " "), " #")
-		if hasComment && !included {
+	for i, written := range strings.Split(strings.NewReplacer("\r", "\n", "\t", " ").Replace(string(text)), "\n") {
+		l := line{file: file, number: i + 1, via: via}
+		rule, comment, hasComment := cutComment(written)
+		if hasComment && !l.included() {
 			comments = append(comments, comment)
 		}
-		if rule = strings.TrimSpace(rule); rule == "" {
-			continue
-		}
-		parts := ruleLine().FindStringSubmatch(rule)
-		if parts == nil {
-			c.errs = append(c.errs, fmt.Errorf("%s:%d: %q is not KEY=VALUE", file, i+1, rule))
-			continue
-		}
-		l := line{file, i + 1, parts[1] + parts[3], parts[2] + parts[4], comments}
-		restricts := slices.Contains([]string{"ignore", "unenv", "learn", "include", "include?", "include-platform"}, l.key) ||
-			l.key == "net" && strings.HasPrefix(strings.ToUpper(l.value), "DENY")
-		if comments = nil; included && !restricts {
-			continue
-		}
-		if err := c.rule(l, included); err != nil {
-			c.errs = append(c.errs, fmt.Errorf("%s: %w", l, err))
+		rule = strings.TrimSpace(rule)
+		switch parts := ruleLine().FindStringSubmatch(rule); {
+		case strings.ContainsAny(strings.TrimSpace(written), doubtfulLineEnds):
+			c.errs = append(c.errs, fmt.Errorf("%s:%d: %q holds a character that may or may not end the line", file, l.number, written))
+		case rule == "":
+		case parts == nil:
+			c.errs = append(c.errs, fmt.Errorf("%s:%d: %q is not KEY=VALUE", file, l.number, rule))
+		case strings.Count(rule, "${") > maxReferences:
+			c.errs = append(c.errs, fmt.Errorf("%s:%d: a rule may name at most %d variables", file, l.number, maxReferences))
+		default:
+			l.key, l.value, l.comments, comments = parts[1]+parts[3], parts[2]+parts[4], comments, nil
+			if l.included() && !canRestrict(l) {
+				continue
+			}
+			if err := c.rule(l); err != nil {
+				c.errs = append(c.errs, fmt.Errorf("%s: %w", l, err))
+			}
 		}
 	}
 	if len(comments) > 0 {
 		c.add("kept", line{comments: comments}, "", "")
 	}
 	return nil
+}
+
+// cutComment splits a line at its first # outside quotes.
+func cutComment(text string) (rule, comment string, found bool) {
+	var open byte
+	for i := range len(text) {
+		switch char := text[i]; {
+		case open == 0 && char == '#':
+			return text[:i], text[i+1:], true
+		case open == 0 && (char == '"' || char == '\''):
+			open = char
+		case open != 0 && char == open && text[i-1] != '\\':
+			open = 0
+		}
+	}
+	return text, "", false
 }
 
 func (c *converter) add(list string, l line, name, text string) {
@@ -110,6 +150,9 @@ func (c *converter) add(list string, l line, name, text string) {
 
 // keep leaves a rule as a comment.
 func (c *converter) keep(l line, why string) {
+	if l.included() { // its own conversion says so
+		return
+	}
 	note := fmt.Sprintf("%s: %s", l, why)
 	if len(c.notes) > 0 && c.notes[len(c.notes)-1] == note { // for another of its ports
 		return
@@ -119,39 +162,49 @@ func (c *converter) keep(l line, why string) {
 	c.lists["kept"] = append(c.lists["kept"], entry{line: l})
 }
 
-func (c *converter) rule(l line, included bool) error {
+// drop takes out of a list what the rule by overrides.
+func (c *converter) drop(list string, by line, why string, overridden func(entry) bool) {
+	c.lists[list] = slices.DeleteFunc(c.lists[list], func(e entry) bool {
+		if !overridden(e) {
+			return false
+		}
+		if c.keep(e.line, why); e.included() && e.via != by.via {
+			c.withdraw(e.line, by)
+		}
+		return true
+	})
+}
+
+func (c *converter) rule(l line) error {
 	switch l.key {
 	case "expose-ro", "expose-rw":
-		if l.value == "" || strings.Contains(l.value, ",") {
-			return errors.New("it takes one path")
-		}
-		c.add(map[string]string{"expose-ro": "read", "expose-rw": "write"}[l.key], l, "", c.hostPath(l.value))
+		return c.expose(l)
 	case "ignore":
-		c.add("hide", l, "", c.template(l.value, nil))
+		return c.ignore(l)
 	case "env":
 		return c.env(l)
 	case "unenv":
-		c.unset = append(c.unset, withDefaults(l.value))
+		c.unenv(l)
 	case "net":
 		return c.net(l)
 	case "include", "include?", "include-platform":
-		return c.include(l, included)
+		return c.include(l)
 	case "learn":
 		if slices.Contains([]string{"false", "no", "0", "off"}, strings.ToLower(withDefaults(l.value))) {
 			c.locked = true
 			c.add("kept", l, "", "")
-		} else if !included {
+		} else {
 			c.keep(l, "a file cannot ask for learning")
 		}
 	case "os-sandbox":
 		c.keep(l, "the process runtime takes every provider's place")
-	case "python-import", "python-api", "py-sandbox", "remote-result-guard":
+	case "python-import", "python-api", "py-sandbox":
 		c.keep(l, "it has no meaning outside the interpreter")
 	default:
 		switch {
-		case strings.HasPrefix(l.key, "eval-"):
+		case strings.HasPrefix(l.key, "eval-"), strings.HasPrefix(l.key, "remote-result-"):
 			c.keep(l, "it has no meaning outside the interpreter")
-		case strings.Contains(l.key, "."):
+		case strings.Contains(l.key, "."), l.key == "port":
 			c.keep(l, "it is a provider's setting")
 		default:
 			return errors.New("there is no such rule")
@@ -160,87 +213,43 @@ func (c *converter) rule(l line, included bool) error {
 	return nil
 }
 
-func (c *converter) env(l line) error {
-	name, value, assigns := strings.Cut(l.value, "=")
-	from, fallback, hasFallback, whole := wholeReference(value)
+func (c *converter) expose(l line) error {
 	switch {
-	case !assigns || !isPattern(name):
-		return errors.New("write env=NAME=VALUE")
-	case whole && from == name && !strings.ContainsAny(name, "*?") && hasFallback: // what is passed on beats env
-		c.add("env", line{}, name, c.template(withDefaults(fallback), nil))
-		fallthrough
-	case whole && from == name:
-		c.add("pass_env", l, name, quote(name))
-	case strings.ContainsAny(name+from, "*?"):
-		c.keep(l, "a pattern can only be passed on under its own names")
-	case whole && !hasFallback:
-		c.add("secret", l, name, quote(from))
-	default:
-		c.lists["env"] = slices.DeleteFunc(c.lists["env"], func(e entry) bool { return e.name == name })
-		c.add("env", l, name, c.template(value, new("")))
+	case l.value == "" || strings.Contains(l.value, ","):
+		return errors.New("it takes one path")
+	case strings.HasPrefix(l.value, "~") && !strings.HasPrefix(l.value+"/", "~/"):
+		return errors.New("write out the path of another user's home")
+	case withDefaults(l.value) == "":
+		c.notes = append(c.notes, fmt.Sprintf("%s: the path is empty, and so an error, until its variable is set", l))
 	}
-	return nil
+	c.add(map[string]string{"expose-ro": "read", "expose-rw": "write"}[l.key], l, fromWorkingDirectory(l.value), "")
+	return checkReferences(l.value)
+}
+
+func (c *converter) ignore(l line) error {
+	pattern := l.value
+	// In a whole path, fnmatch lets * take slashes. One at the end needs no help, since a hidden folder hides what is in it.
+	inner := strings.TrimRight(pattern, "*")
+	if first := strings.Index(inner, "*"); first > strings.LastIndex(inner, "}") && strings.Contains(inner[:first], "/") {
+		pattern = pattern[:strings.LastIndex(inner[:first], "/")] + "/**/" + pattern[strings.LastIndex(inner, "*"):]
+	}
+	c.add("hide", l, pattern, "")
+	return checkReferences(l.value)
 }
 
 func isPattern(name string) bool {
 	return name != "" && strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_*?") == ""
 }
 
-// subtract drops what unenv and DENY take away. A pattern cannot have an exception, so it goes whole.
+// subtract drops what unenv and DENY take away, wherever they stand.
 func (c *converter) subtract() {
-	drop := func(list, why string, unwanted func(entry) bool) {
-		c.lists[list] = slices.DeleteFunc(c.lists[list], func(e entry) bool {
-			if unwanted(e) && e.key != "" {
-				c.keep(e.line, why)
-			}
-			return unwanted(e)
-		})
-	}
-	for _, list := range []string{"pass_env", "env", "secret"} {
-		drop(list, "unenv takes some or all of it away", func(e entry) bool {
-			return slices.ContainsFunc(c.unset, func(unset string) bool {
-				within, _ := path.Match(unset, e.name)
-				covers, _ := path.Match(e.name, unset)
-				return within || covers || strings.ContainsAny(unset, "*?") && strings.ContainsAny(e.name, "*?")
-			})
-		})
-	}
-	drop("publish", "a DENY is for that port", func(e entry) bool {
-		return slices.ContainsFunc(c.closed, func(closed inbound) bool { return closed.has(e.name) })
-	})
-}
-
-func (c *converter) include(l line, included bool) error {
-	platform, named := "", l.value
-	if l.key == "include-platform" {
-		platform, named, _ = strings.Cut(l.value, " ")
-	}
-	named, quoted := strings.CutPrefix(strings.TrimSpace(named), `"`)
-	if named, _ = strings.CutSuffix(withDefaults(named), `"`); !quoted || named == "" {
-		return errors.New("the file's name goes in double quotes")
-	}
-	if platform != "" {
-		if platform = map[string]string{"linux": "linux", "darwin": "darwin", "win32": "windows"}[platform]; platform == "" {
-			c.keep(l, "Sandform does not run on that platform")
-			return nil
-		}
-		platform = "platform = " + quote(platform) + "\n"
-	}
-	if !included {
-		c.add("include", l, named+".hcl", "optional = true\n"+platform)
-		c.notes = append(c.notes, fmt.Sprintf("%s: convert that file too, into %s.hcl; only what it now restricts is carried over", l, named))
-	}
-	sources := []string{named} // one with a slash starts at the working directory, which may have been the file's
-	if rest, inHome := strings.CutPrefix(named, "~/"); inHome {
-		home, _ := os.UserHomeDir()
-		sources = []string{filepath.Join(home, rest)}
-	} else if !filepath.IsAbs(named) {
-		sources = append(sources, filepath.Join(filepath.Dir(l.file), named))
-	}
-	for _, source := range sources {
-		if err := c.read(source, true); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+	for _, unset := range c.unset {
+		name := withDefaults(unset.value)
+		for _, list := range environmentLists() {
+			c.drop(list, unset, "unenv takes some or all of it away", func(e entry) bool { return overlap(name, e.name) })
 		}
 	}
-	return nil
+	for _, closed := range c.closed {
+		c.drop("publish", closed.line, "a DENY is for that port", func(e entry) bool { return closed.has(e.name) })
+	}
 }
