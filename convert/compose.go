@@ -18,9 +18,10 @@ import (
 type composeFile struct {
 	*document
 	variables
-	model *node
-	dir   string         // what its paths are relative to
-	used  map[*node]bool // the definitions that some service names
+	model   *node
+	dir     string         // what its paths are relative to
+	written string         // the files' own text
+	used    map[*node]bool // the definitions that some service names
 }
 
 // Compose converts Compose files, of which later ones override earlier ones. The result belongs beside the first.
@@ -29,12 +30,23 @@ func Compose(ctx context.Context, files ...string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	var written []byte
+	for _, file := range files {
+		text, err := textfile.Read(file)
+		if err != nil {
+			return Result{}, err
+		}
+		written = append(written, text...)
+	}
 	model, err := readCompose(ctx, files)
 	if err != nil {
 		return Result{}, err
 	}
 	name := composeName(cmp.Or(usualValue(model.at("name").text()), filepath.Base(dir)))
-	f := &composeFile{document: newDocument(name), variables: variables{byName: map[string]*variable{}, projectName: name}, model: model, dir: dir, used: map[*node]bool{}}
+	f := &composeFile{
+		document: newDocument(name), variables: variables{byName: map[string]*variable{}, projectName: name},
+		model: model, dir: dir, written: string(written), used: map[*node]bool{},
+	}
 	if services := model.at("services"); services == nil || len(services.fields) == 0 {
 		return Result{}, fmt.Errorf("%s has no services", files[0])
 	}
@@ -76,9 +88,6 @@ func readCompose(ctx context.Context, files []string) (*node, error) {
 		args = []string{"docker-compose"}
 	}
 	for _, file := range files {
-		if _, err := textfile.ReadBytes(file); err != nil {
-			return nil, err
-		}
 		args = append(args, "--file="+file)
 	}
 	// Resolving would join the folder to a path that starts with a variable, and normalising drops a build argument that has no value.

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -53,12 +54,11 @@ func flag(on bool) expr {
 
 // open spells a text that shows in plans, with a variable in place of each secret in it.
 func (f *containerFile) open(text string) expr {
-	const shortest = 4 // anything shorter would be found by chance
 	var replacements []string
 	longestFirst := func(a, b string) int { return cmp.Or(len(f.secrets[b])-len(f.secrets[a]), strings.Compare(a, b)) }
 	for _, name := range slices.SortedFunc(maps.Keys(f.secrets), longestFirst) {
-		if value := f.secrets[name]; len(value) >= shortest && strings.Contains(text, value) {
-			variable := strings.ReplaceAll(identifier(name), "-", "_")
+		if value := f.secrets[name]; holdsSecret(text, value) {
+			variable := variableName(name)
 			replacements = append(replacements, value, "${"+variable+"}")
 			f.note(f.block, "%s: the value of %s is used elsewhere too, where var.%s stands in for it.", f.Name, name, variable)
 		}
@@ -66,10 +66,31 @@ func (f *containerFile) open(text string) expr {
 	return f.expr(strings.NewReplacer(append(replacements, "$", "$$")...).Replace(text))
 }
 
-func (f *containerFile) opens(texts []string) expr {
+func variableName(name string) string { return strings.ReplaceAll(identifier(name), "-", "_") }
+
+// guarded is open, but a variable stands in for a whole text that looks like a secret of its own. name is what it is the value of.
+func (f *containerFile) guarded(prefix, text, name, variable string) expr {
+	known := slices.ContainsFunc(slices.Collect(maps.Values(f.secrets)), func(secret string) bool { return holdsSecret(text, secret) })
+	if known || !secretlike.Possibly(variableName(name), text) {
+		return f.open(prefix + text)
+	}
+	for variable = variableName(variable); f.variables.byName[variable] != nil; {
+		variable += "_"
+	}
+	f.note(f.block, "%s: var.%s stands in for what looks like a secret.", f.Name, variable)
+	return f.expr(escaped(prefix) + "${" + variable + "}")
+}
+
+func (f *containerFile) arguments(field string, words []string) expr {
 	var items []expr
-	for _, text := range texts {
-		items = append(items, f.open(text))
+	for i, word := range words {
+		prefix, name := "", ""
+		if flag, value, assigns := strings.Cut(word, "="); assigns && !strings.ContainsAny(flag, " :") {
+			prefix, name, word = flag+"=", flag, value
+		} else if i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.Contains(words[i-1], "=") && !strings.HasPrefix(word, "-") {
+			name = words[i-1]
+		}
+		items = append(items, f.guarded(prefix, word, name, fmt.Sprint(field, "_", i)))
 	}
 	return listOf(items)
 }
@@ -96,7 +117,7 @@ func (f *containerFile) process(image schema.ImageConfig) {
 	values = own(s.Labels, image.Labels)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !strings.HasPrefix(name, "com.docker.compose.") { // with these, Compose would take the sandbox for its own
-			labels[name] = f.open(values[name])
+			labels[name] = f.guarded("", values[name], name, "label_"+name)
 		}
 	}
 
@@ -106,10 +127,10 @@ func (f *containerFile) process(image schema.ImageConfig) {
 	b.set("image", literal(s.Image))
 	ownEntrypoint := !slices.Equal(s.Entrypoint, image.Entrypoint)
 	if ownEntrypoint {
-		b.set("entrypoint", f.opens(s.Entrypoint))
+		b.set("entrypoint", f.arguments("entrypoint", s.Entrypoint))
 	}
 	if ownEntrypoint && len(s.Command) > 0 || !ownEntrypoint && !slices.Equal(s.Command, image.Command) {
-		b.set("command", f.opens(s.Command))
+		b.set("command", f.arguments("command", s.Command))
 	}
 	b.set("user", literal(string(s.User)))
 	if s.Workdir != "" && schema.CleanInner(string(s.Workdir)) != schema.CleanInner(image.Workdir) {
@@ -151,12 +172,10 @@ func (f *containerFile) mounts(image schema.ImageConfig) {
 			add("tmpfs", func() expr { return unsizedTmpfs }, false)
 		case anonymous && slices.Contains(image.Volumes, target): // the image implies it again
 			f.noteNewVolumes()
+		case anonymous:
+			add("volume", func() expr { return f.anonymousVolume(strings.TrimPrefix(target, "/")) }, m.Writable)
 		case m.Volume != "":
-			name := m.Volume
-			if anonymous {
-				name = strings.TrimPrefix(target, "/")
-			}
-			add("volume", func() expr { volume, _ := f.declare("volume", name); return volume.reference() }, m.Writable)
+			add("volume", func() expr { volume, _ := f.declare("volume", m.Volume); return volume.reference() }, m.Writable)
 			f.noteNewVolumes()
 		}
 	}
@@ -245,7 +264,7 @@ func (f *containerFile) health(image schema.ImageConfig) {
 		return
 	}
 	b := f.block.only("health")
-	b.set("command", f.opens(h.Command))
+	b.set("command", f.arguments("health", h.Command))
 	b.set("interval", literal(h.Interval.String()))
 	b.set("timeout", literal(h.Timeout.String()))
 	b.set("retries", expr(strconv.FormatInt(h.Retries, 10)))

@@ -18,9 +18,19 @@ func (d *document) noteNewVolumes() {
 	d.note(d.project, "The volumes are new and start empty. No data is moved.")
 }
 
-// allowInternet stands for a network that is not internal.
-func (d *document) allowInternet(sandbox *block) {
-	sandbox.only("network").set("allow", `["*"]`)
+// anonymousVolume is one mount's own, even if another volume has that name.
+func (d *document) anonymousVolume(name string) expr {
+	d.noteNewVolumes()
+	return d.declareAnother("volume", name).reference()
+}
+
+// allowInternet stands for a network that is not internal. unless holds the conditions under which all of them are.
+func (d *document) allowInternet(sandbox *block, unless ...expr) {
+	allow := expr(`["*"]`)
+	if len(unless) > 0 {
+		allow = "alltrue(" + listOf(unless) + ") ? [] : " + allow
+	}
+	sandbox.only("network").set("allow", allow)
 	d.note(d.project, `allow = ["*"] is the public internet. Docker also lets a container reach the host and private addresses; add those that are needed.`)
 }
 
@@ -87,6 +97,12 @@ func (d *document) restart(sandbox *block, source, policy string, spell func(str
 
 func isSecretName(name string) bool {
 	return name != "" && name[0] != '.' && !strings.ContainsFunc(name, func(r rune) bool { return !isNameCharacter(r) && r != '-' && r != '.' })
+}
+
+// holdsSecret reports whether a text has a secret's value in it. A shorter one would be found by chance.
+func holdsSecret(text, secret string) bool {
+	const shortest = 4
+	return len(secret) >= shortest && strings.Contains(text, secret)
 }
 
 // withhold stands a secret block in for a value that must not be printed.

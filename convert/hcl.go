@@ -157,12 +157,19 @@ func (d *document) declare(kind, name string) (b *block, fresh bool) {
 	if b = d.byName[[2]string{kind, name}]; b != nil {
 		return b, false
 	}
-	b = &block{kind: kind, label: identifier(name)}
+	b = d.declareAnother(kind, name)
+	d.byName[[2]string{kind, name}] = b
+	return b, true
+}
+
+// declareAnother returns a block that no name of the source's leads to.
+func (d *document) declareAnother(kind, name string) *block {
+	b := &block{kind: kind, label: identifier(name)}
 	for number := 2; d.taken[b.reference()]; number++ {
 		b.label = fmt.Sprint(identifier(name), "_", number)
 	}
-	d.byName[[2]string{kind, name}], d.taken[b.reference()], d.blocks[kind] = b, true, append(d.blocks[kind], b)
-	return b, true
+	d.taken[b.reference()], d.blocks[kind] = true, append(d.blocks[kind], b)
+	return b
 }
 
 // note names what is lost or changed, to the user and above the block.

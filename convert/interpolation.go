@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/sandform/sandform/internal/secretlike"
 )
 
 // piece is some of a text in Compose's syntax: plain text, or else one reference to a variable.
@@ -94,6 +96,18 @@ func usualValue(text string) string {
 	for _, p := range piecesOf(text) {
 		if p.operator == '-' {
 			p.text = usualValue(p.operand)
+		}
+		out.WriteString(p.text)
+	}
+	return out.String()
+}
+
+// filledIn is a text with some value for each reference, to tell what it looks like. A digit also serves as a port.
+func filledIn(text string) string {
+	var out strings.Builder
+	for _, p := range piecesOf(text) {
+		if p.name != "" {
+			p.text = "2"
 		}
 		out.WriteString(p.text)
 	}
@@ -240,8 +254,10 @@ func (vs variables) declareIn(d *document) {
 		} else if v.optional && !v.required {
 			b.set("default", `""`)
 		}
-		if v.secret && !v.open {
+		if secret := v.secret || secretlike.Likely(name, "some value"); secret && !v.open {
 			b.set("sensitive", "true")
+		} else if secret {
+			d.note(b, "var.%s may be a secret, but it is used outside env, so its value shows in plans.", name)
 		}
 	}
 }

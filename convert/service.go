@@ -161,15 +161,31 @@ func (s *service) build(build *node, context string) {
 	if file := build.at("dockerfile").text(); file != "Dockerfile" {
 		b.set("dockerfile", s.optional(file))
 	}
-	args := map[string]expr{}
-	for name, value := range build.at("args").pairs() {
-		args[name] = s.expr(*cmp.Or(value, new("${"+name+":-}")))
-	}
-	b.set("args", mapOf(args))
+	b.set("args", s.buildArguments(build.at("args")))
 	b.set("target", s.optional(build.at("target").text()))
 	if build.at("network").dismissIf("none", "default"); build.at("network").peek() != "none" {
 		b.set("network", "true")
 	}
+}
+
+// buildArguments leaves out one with no value while its variable is empty, so that the Dockerfile's default holds.
+func (s *service) buildArguments(n *node) expr {
+	given, passed := map[string]expr{}, map[string]expr{}
+	for name, value := range n.pairs() {
+		if value != nil {
+			given[name] = s.expr(*value)
+		} else {
+			passed[name] = s.expr("${" + name + ":-}")
+		}
+	}
+	if len(passed) == 0 {
+		return mapOf(given)
+	}
+	set := "{ for name, value in " + mapOf(passed) + ` : name => value if value != "" }`
+	if len(given) == 0 {
+		return set
+	}
+	return "merge(" + mapOf(given) + ", " + set + ")"
 }
 
 func (s *service) command(name string) {
@@ -243,6 +259,15 @@ func (s *service) environment() error {
 		values[name], fromFile[name] = value, ""
 	}
 
+	var secrets []string // of the files, which are often kept out of git
+	isSecret := func(name string) bool {
+		return fromFile[name] != "" && values[name] != nil && secretlike.Possibly(name, usualValue(*values[name])) && !isReference(*values[name])
+	}
+	for name, value := range values {
+		if isSecret(name) {
+			secrets = append(secrets, usualValue(*value))
+		}
+	}
 	env, passed := map[string]expr{}, []expr{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		switch value := values[name]; {
@@ -250,9 +275,9 @@ func (s *service) environment() error {
 			s.note(s.block, "%s: the variable %q is not carried over, as its name cannot be written.", s.path, name)
 		case value == nil:
 			passed = append(passed, literal(name))
-		case fromFile[name] != "" && secretlike.Possibly(name, usualValue(*value)) && !isReference(*value): // such a file is often kept out of git
+		case isSecret(name), fromFile[name] != "" && slices.ContainsFunc(secrets, func(secret string) bool { return holdsSecret(usualValue(*value), secret) }):
 			s.withhold(s.block, fromFile[name], name)
-		case secretlike.Likely(name, "some value"):
+		case secretlike.Likely(name, "some value"), secretlike.Likely("", filledIn(*value)):
 			env[name] = s.exprIn(*value, inSecret)
 		default:
 			env[name] = s.exprIn(*value, inEnv)

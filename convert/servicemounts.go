@@ -68,6 +68,9 @@ func (s *service) volume(m *node) {
 		m.at("bind", "propagation").dismissIf("rprivate")
 		writable = s.unless(m.at("read_only"))
 	}
+	if writable == "true" && strings.Contains(s.written, ":"+target+":$") { // Compose prints no trace of it
+		s.note(s.block, "%s: a variable in its mode is not carried over, so it is writable.", m.path)
+	}
 	// With a variable in it, Compose could not tell a path from a name.
 	name := usualValue(source)
 	_, isPlain := plainText(source)
@@ -75,18 +78,25 @@ func (s *service) volume(m *node) {
 	case source == "" && strings.HasPrefix(target, "$"):
 		s.lose(m, "a variable may hold all its parts")
 	case kind == "tmpfs":
+		if writable != "true" {
+			s.lose(m.at("read_only"), "a tmpfs is always writable")
+		}
 		s.tmpfs(m, target, m.at("tmpfs", "size").text())
 	case kind == "bind" || kind == "volume" && !isPlain && !isVolume:
 		if writable != "" && (filepath.Clean(name) == "." || name == s.dir || name == "${PWD}" || name == "$PWD") {
 			s.note(s.block, "%s writes to the configuration's own folder, which plan refuses. Keep the configuration in .sandform/, and start its paths with ../.", m.path)
 		}
 		s.mountAt(m, target, "source", func() expr { return s.hostPath(source) }, writable)
+	case kind == "volume" && source == "":
+		if replicas := usualValue(s.replicas); replicas != "0" && replicas != "1" {
+			s.note(s.block, "%s: the replicas now share one volume, where each had its own.", m.path)
+		}
+		s.mountAt(m, target, "volume", func() expr { return s.anonymousVolume(s.name + strings.ReplaceAll(usualValue(target), "/", "-")) }, writable)
 	case kind == "volume":
 		if !isPlain {
 			s.note(s.block, "%s: the variable in its source is not carried over.", m.path)
 		}
-		anonymous := s.name + strings.ReplaceAll(usualValue(target), "/", "-")
-		s.mountAt(m, target, "volume", func() expr { return s.resource("volume", cmp.Or(name, anonymous)).reference() }, writable)
+		s.mountAt(m, target, "volume", func() expr { return s.resource("volume", name).reference() }, writable)
 	}
 }
 

@@ -23,12 +23,19 @@ func (s *service) network() {
 	if mode == nil && len(names) == 0 {
 		names = []string{"default"}
 	}
+	var conditions []expr
 	for _, name := range names {
 		join = append(join, s.resource("network", name).reference())
-		leadsOut = s.when(s.model.at("networks", name, "internal")) != "true" || leadsOut
+		if internal := s.when(s.model.at("networks", name, "internal")); internal == "" {
+			leadsOut = true
+		} else if internal != "true" {
+			conditions = append(conditions, internal)
+		}
 	}
 	if leadsOut {
 		s.allowInternet(s.block)
+	} else if conditions != nil {
+		s.allowInternet(s.block, conditions...)
 	}
 	b := s.block.only("network")
 	b.set("hosts", mapOf(s.hosts()))
