@@ -81,6 +81,31 @@ func TestAGoHostAnswersAndCallsBack(t *testing.T) {
 	}
 }
 
+func TestACallThatOutlivesItsCallbackIsNotLost(t *testing.T) {
+	source, _ := counterProject(t)
+	counter := must(sandform.OpenScript(t.Context(), source, "counter"))
+	var late sync.WaitGroup
+	hosted := counter.With(sandform.ScriptHost{OnMessage: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		late.Go(func() {
+			ctx := context.WithoutCancel(ctx)
+			for range 3 {
+				if _, err := counter.Evaluate(ctx, "++n"); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+		return nil, nil
+	}})
+	const rounds = 5
+	for range rounds {
+		must(hosted.Evaluate(t.Context(), "sendMessage(); for (let i = 0; i < 1e5; i++);"))
+	}
+	late.Wait()
+	if got := number(counter.Evaluate(t.Context(), "n")); got != 3*rounds {
+		t.Errorf("%d of %d calls are stored", got, 3*rounds)
+	}
+}
+
 func TestWaitingForATurnCanBeCancelled(t *testing.T) {
 	source, _ := counterProject(t)
 	counter := must(sandform.OpenScript(t.Context(), source, "counter"))

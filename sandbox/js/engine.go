@@ -91,7 +91,8 @@ func newEngine(r *release, wasm []byte) (*engine, error) {
 }
 
 func instrumented(wasm []byte) ([]byte, error) {
-	return instrument.Rewrite(wasm, instrument.Plan{Functions: functionNames[:], Refuel: refuelImport})
+	// QuickJS's own error for a failed allocation skips every finally, and yet a promise can swallow it.
+	return instrument.Rewrite(wasm, instrument.Plan{Functions: functionNames[:], Refuel: refuelImport, Abort: "JS_ThrowOutOfMemory"})
 }
 
 // cached returns the content with the given digest, from the folder or else from build.

@@ -75,6 +75,9 @@ func (m *machine) invoke(f function, args ...uint64) uint64 {
 	err := e.function.CallWithStack(m.self, e.values[:])
 	m.nesting--
 	if err != nil {
+		if m.module.ExportedGlobal(instrument.Aborted).Get() != 0 {
+			m.halt(fmt.Errorf("%w: the guest asked for more than any heap can hold", ErrMemoryLimit))
+		}
 		trap, _, _ := strings.Cut(err.Error(), "\n") // the rest is a trace of numbered functions
 		// Some of QuickJS's recursions never check the stack, and run off the start of the memory.
 		if strings.HasSuffix(trap, "stack overflow") || int32(m.stackPointer.Get()) < pageSize {

@@ -70,5 +70,5 @@ func (e *GuestError) Error() string {
 	return prefix + e.Name + ": " + e.Message
 }
 
-// Unwrap returns ErrIncomplete, ErrStackLimit or ErrMemoryLimit where the exception stands for one.
+// Unwrap returns ErrIncomplete or ErrStackLimit where the exception stands for one.
 func (e *GuestError) Unwrap() error { return e.kind }

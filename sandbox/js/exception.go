@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// shortestDescription is how many bytes of an error's text are kept, however low the limit for messages is.
+const shortestDescription = 1 << 10
+
 // describe turns a thrown value into an error, and frees it. It may run the guest's getters.
 func (m *machine) describe(thrown value, limit int64) *GuestError {
 	described := &GuestError{}
@@ -14,6 +17,7 @@ func (m *machine) describe(thrown value, limit int64) *GuestError {
 	} else if size <= limit {
 		described.Value = encoded
 	}
+	limit = max(limit, shortestDescription)
 	switch {
 	case m.isError(thrown):
 		field := func(name string) string {
@@ -33,11 +37,8 @@ func (m *machine) describe(thrown value, limit int64) *GuestError {
 	}
 	m.free(thrown)
 
-	switch {
-	case described.Name == "RangeError" && described.Message == "Maximum call stack size exceeded":
+	if described.Name == "RangeError" && described.Message == "Maximum call stack size exceeded" {
 		described.kind = ErrStackLimit
-	case described.Name == "InternalError" && described.Message == "out of memory":
-		described.kind = ErrMemoryLimit
 	}
 	return described
 }
@@ -48,14 +49,13 @@ var earlyErrors = []string{"must be inside", "redefinition", "label not found", 
 // isIncomplete tells whether the syntax error of source is that it ends too soon.
 // QuickJS has many messages for that, so the test is whether the error moves with the end.
 func (m *machine) isIncomplete(source string, failure *GuestError) bool {
-	const limit = 1 << 10
 	errorWith := func(suffix string) string {
 		script := m.compile("", source+suffix)
 		if script != exception {
 			m.free(script)
 			return ""
 		}
-		described := m.describe(m.takeException(), limit)
+		described := m.describe(m.takeException(), shortestDescription)
 		return described.Message + described.Stack
 	}
 	switch {
@@ -63,8 +63,9 @@ func (m *machine) isIncomplete(source string, failure *GuestError) bool {
 		return false
 	case failure.Message == "unexpected end of comment":
 		return true
-	case strings.HasPrefix(failure.Message, "unexpected end of string"): // only a template goes on past its line
-		return errorWith("\n") != errorWith("\n`")
+	case strings.HasPrefix(failure.Message, "unexpected end of string"): // only a template goes on past its line, or a backslash
+		continued := strings.HasSuffix(source, "\\\n") && errorWith(`"`) != errorWith(`'`)
+		return continued || errorWith("\n") != errorWith("\n`")
 	case slices.ContainsFunc(earlyErrors, func(part string) bool { return strings.Contains(failure.Message, part) }):
 		return false
 	default:

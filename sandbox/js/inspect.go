@@ -59,10 +59,10 @@ func (i inspector) interrupted() error {
 
 func (m *machine) compare(builtins []builtin) Inventory {
 	var globals, altered distinctNames
-	patches := map[string]string{}
+	patches, fingerprint := map[string]string{}, m.fingerprinter(builtins)
 	for _, b := range builtins {
-		alter := func(name string, now property) {
-			patches[altered.add(join(b.path, name))] = m.fingerprint(builtins, now)
+		alter := func(name string, now ...property) {
+			patches[altered.add(join(b.path, name))] = fingerprint(now...)
 		}
 		if prototype := m.prototypeOf(b.object); prototype != b.prototype {
 			alter("[[Prototype]]", property{value: prototype})
@@ -71,10 +71,15 @@ func (m *machine) compare(builtins []builtin) Inventory {
 			alter("[[Extensible]]", property{})
 		}
 		for _, fresh := range b.properties {
+			var changes []property
 			if now := m.ownProperty(b.object, fresh.key); now != fresh {
-				alter(m.keyName(fresh.key), now)
-			} else if setting, changed := m.setting(b, fresh); changed {
-				alter(m.keyName(fresh.key), property{value: setting})
+				changes = append(changes, now)
+			}
+			if setting, changed := m.setting(b, fresh); changed {
+				changes = append(changes, property{value: setting})
+			}
+			if changes != nil {
+				alter(m.keyName(fresh.key), changes...)
 			}
 		}
 		for _, key := range m.keys(b.object) {
@@ -91,7 +96,7 @@ func (m *machine) compare(builtins []builtin) Inventory {
 	for _, key := range m.keys(lexical) {
 		globals.add(m.keyName(key))
 		if builtins[0].has(key) { // it hides the built-in from every script
-			patches[altered.add(m.keyName(key))] = m.fingerprint(builtins, m.ownProperty(lexical, key))
+			patches[altered.add(m.keyName(key))] = fingerprint(m.ownProperty(lexical, key))
 		}
 	}
 	return Inventory{Globals: globals.sorted(), Altered: altered.sorted(), Patches: patches}
@@ -120,7 +125,7 @@ func (b *builtin) has(key atom) bool {
 }
 
 // setting covers Error.prepareStackTrace and Error.stackTraceLimit, which QuickJS keeps behind
-// accessors of its own. The caller has seen that the accessor is still that one.
+// accessors of its own. It asks the fresh getter, as a setter still works once it is frozen or taken away.
 func (m *machine) setting(b builtin, accessor property) (now value, changed bool) {
 	if b.path != "Error" || !accessor.getter.isObject() {
 		return undefined, false
@@ -130,6 +135,6 @@ func (m *machine) setting(b builtin, accessor property) (now value, changed bool
 	if m.keyName(accessor.key) == "stackTraceLimit" {
 		fresh = freshStackTraceLimit
 	}
-	now = value(m.invoke(jsGetProperty, m.Context, uint64(b.object), uint64(accessor.key)))
+	now = value(m.invoke(jsCall, m.Context, uint64(accessor.getter), uint64(b.object), 0, 0))
 	return now, now != fresh
 }

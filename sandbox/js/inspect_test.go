@@ -124,6 +124,9 @@ func TestNothingHidesBehindWhatIsKnown(t *testing.T) {
 		{`Math.abs = 0`, `delete Math.abs`},
 		{`let Map = () => 1`, `Map = () => 2`},
 		{`Error.prepareStackTrace = () => 1`, `Error.prepareStackTrace = () => 2`},
+		{`Object.freeze(Error)`, `Error.prepareStackTrace = () => 1`},
+		{`Object.freeze(Error)`, `Error.stackTraceLimit = 0`},
+		{`var {set} = Object.getOwnPropertyDescriptor(Error, "prepareStackTrace"); delete Error.prepareStackTrace`, `set.call(Error, () => 1)`},
 	} {
 		known := inventoryAfter(t, c[0])
 		if cmp.Equal(known, inventoryAfter(t, c[0]+";"+c[1])) {
@@ -151,5 +154,14 @@ func TestInspectAFullHeap(t *testing.T) {
 	cancel()
 	if _, err := s.Inspect(ctx); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled Inspect gave %v", err)
+	}
+}
+
+// Read once for each patch, the string would take more steps than Inspect has.
+func TestInspectReadsASharedValueOnce(t *testing.T) {
+	const count = 20000
+	inventory := inventoryAfter(t, fmt.Sprintf(`{ const s = "x".repeat(5e5); for (let i = 0; i < %d; i++) Math["a" + i] = s } 0`, count))
+	if len(inventory.Altered) != count {
+		t.Errorf("%d of %d patches show", len(inventory.Altered), count)
 	}
 }

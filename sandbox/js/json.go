@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
+	"strings"
 )
 
 // decode returns the value of a message, or an exception.
@@ -67,8 +68,12 @@ func (m *machine) stringify(v value, limit int64) (message json.RawMessage, size
 		return nil, size, ok
 	}
 	// A forged heap can make the engine say anything, and hosts pass messages on as they are.
-	if !json.Valid(message) {
+	if json.Valid(message) {
+		return message, size, true
+	}
+	if !strings.Contains(json.Unmarshal(message, new(json.RawMessage)).Error(), "exceeded max depth") {
 		m.fault(errors.New("the engine produced JSON that is not valid"))
 	}
-	return message, size, true
+	m.throw("the value is nested too deeply for the host to read")
+	return nil, 0, false
 }

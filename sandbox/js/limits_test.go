@@ -18,12 +18,17 @@ func TestMemoryLimit(t *testing.T) {
 		`try { new Uint8Array(5e6) } catch {}`,
 		`new Promise(() => "x".repeat(5e6)).catch(() => {})`,
 		`"` + strings.Repeat("x", 5e6) + `"`,
+		// These are too large for the engine even to ask for.
+		`new ArrayBuffer(2 ** 31 - 1)`,
+		`new Promise(() => new ArrayBuffer(2 ** 31 - 1)).catch(() => {})`,
+		`new Promise(() => new Uint8Array(2 ** 31 - 1)).catch(() => {})`,
+		`new Promise(() => new ArrayBuffer(0, {maxByteLength: 2 ** 31 - 1}).resize(2 ** 31 - 1)).catch(() => {})`,
+		`console.log({toJSON: () => new SharedArrayBuffer(2 ** 31 - 1)})`,
 	} {
 		s := create(t, options)
 		expectError(t, s, source, js.ErrMemoryLimit)
 		expectError(t, s, `1`, js.ErrHalted)
 	}
-	expectError(t, create(t, options), `new ArrayBuffer(2 ** 31 - 1)`, js.ErrMemoryLimit)
 
 	expect(t, create(t, options), `new Uint8Array(3e6).length`, `3000000`)
 	expect(t, create(t, options), `for (var i = 0; i < 1e5; i++) { const cycle = {}; cycle.self = cycle } i`, `100000`)
@@ -114,7 +119,7 @@ func TestMessageLimit(t *testing.T) {
 		t.Errorf("a message past the limit gave %v", err)
 	}
 	expectError(t, s, `"é".repeat(50)`, js.ErrMessageLimit)
-	if failure := thrown(t, s, `throw Object.assign(Error("m".repeat(999)), {stack: "s".repeat(999)})`); len(failure.Message) > 100 || len(failure.Stack) > 100 {
+	if failure := thrown(t, s, `throw Object.assign(Error("m".repeat(9999)), {stack: "s".repeat(9999)})`); len(failure.Message) > 1024 || len(failure.Stack) > 1024 {
 		t.Errorf("an error came as %#v", failure)
 	}
 	expect(t, s, `sendMessage("x".repeat(97)).length`, `98`)
@@ -154,4 +159,18 @@ func TestLimitsOutOfRange(t *testing.T) {
 			t.Errorf("%+v gave %v", limits, err)
 		}
 	}
+}
+
+func TestAValueTooDeepForGoIsAnException(t *testing.T) {
+	s := create(t, js.Options{Limits: js.Limits{Stack: js.MaxStack}})
+	if failure := thrown(t, s, `var a = []; for (let i = 0; i < 1e4; i++) a = [a]; a`); !strings.Contains(failure.Message, "nested too deeply") {
+		t.Errorf("the error is %v", failure)
+	}
+	expect(t, s, `a.length`, `1`)
+}
+
+func TestALowMessageLimitLeavesErrorsReadable(t *testing.T) {
+	s := create(t, js.Options{Limits: js.Limits{Message: 4}})
+	expectError(t, s, `(function f() { f() })()`, js.ErrStackLimit)
+	expectError(t, s, `[1,`, js.ErrIncomplete)
 }

@@ -10,14 +10,34 @@ import (
 // plain, generator, async and async generator.
 var scriptedClasses = [...]uint64{13, 17, 55, 59}
 
-// fingerprint returns a short digest of a property. It does not depend on where things lie in the heap.
+// fingerprinter returns a function that gives a short digest of properties, which does not depend on where things
+// lie in the heap. It reads a value once, as a guest can put one long string or function in any number of places.
+func (m *machine) fingerprinter(builtins []builtin) func(...property) string {
+	known := map[property]string{}
+	return func(properties ...property) (digests string) {
+		for _, p := range properties {
+			p.key = min(p.key, 1) // only whether it exists
+			if known[p] == "" {
+				known[p] = m.fingerprint(builtins, p)
+			}
+			digests += known[p]
+		}
+		if len(properties) > 1 {
+			return digest([]byte(digests))[:2*fingerprintSize]
+		}
+		return digests
+	}
+}
+
+const fingerprintSize = 12
+
 func (m *machine) fingerprint(builtins []builtin, p property) string {
 	sum := sha256.New()
 	fmt.Fprintln(sum, p.key != 0, p.flags)
 	for _, v := range []value{p.value, p.getter, p.setter} {
 		fmt.Fprintf(sum, "%q\n", m.essence(builtins, v))
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:12])
+	return fmt.Sprintf("%x", sum.Sum(nil)[:fingerprintSize])
 }
 
 // essence is what can be told of a value without running the guest's code.

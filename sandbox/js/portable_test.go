@@ -15,7 +15,7 @@ func TestEveryMachineAgrees(t *testing.T) {
 			rows.sort((a, b) => a.name.localeCompare(b.name)); var nan = new Float64Array([0 / 0, Math.sqrt(-1), Infinity * 0]);
 			[JSON.stringify(rows).match(/\d+/g).length, new BigUint64Array(nan.buffer).join(), new Date(1e12)]`
 		// A change of cost breaks the limits that users have tuned, and belongs in the changelog.
-		steps = 249343
+		steps = 246941
 	)
 	r := &releases[0]
 	_, wasm, err := r.install(t.Context())

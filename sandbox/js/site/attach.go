@@ -89,7 +89,13 @@ func (a *attachment) serve(ctx context.Context) *incoming {
 func parseIncoming(text []byte) (line incoming, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&line); {
+	err = decoder.Decode(&line)
+	mistyped, _ := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case mistyped != nil && mistyped.Field == "":
+		return line, errors.New("a line holds one object")
+	case mistyped != nil:
+		return line, fmt.Errorf("the %s must be a string", mistyped.Field)
 	case err != nil:
 		return line, fmt.Errorf("the line is not a request: %s", strings.TrimPrefix(err.Error(), "json: "))
 	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
@@ -98,6 +104,8 @@ func parseIncoming(text []byte) (line incoming, err error) {
 		return line, fmt.Errorf("the type %q is not eval, send or answer", line.Type)
 	case (line.Type == typeEval) != (line.Source != nil):
 		return line, errors.New("an eval has a source, and nothing else does")
+	case line.Error != nil && (line.Type != typeAnswer || line.Value != nil):
+		return line, errors.New("only an answer has an error, and then no value")
 	}
 	return line, nil
 }
@@ -131,7 +139,7 @@ func (a *attachment) ask(ctx context.Context, message json.RawMessage) (json.Raw
 			a.ended = errors.New("the input ended while the guest was waiting for an answer")
 		}
 		// The guest could catch an error, and its call would be stored though nobody saw it through.
-		ctx.Value(underWay(a.sandbox.folder)).(*js.Sandbox).Close()
+		a.sandbox.folder.ifWaiting(ctx, func(guest *js.Sandbox) { guest.Close() })
 		return nil, a.ended
 	case answer.Error != nil:
 		return nil, errors.New(*answer.Error)

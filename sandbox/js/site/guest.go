@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandform/sandform/sandbox"
@@ -21,11 +22,20 @@ type Host struct {
 	OnLog func(args []json.RawMessage)
 }
 
+const mostShown = 2 * js.DefaultMessage
+
 // Printing returns a host that hands each log entry and each message to show, as text that is not escaped.
+// Messages have no limit together, as a log has, so it stops showing them at mostShown.
 func Printing(show func(text string)) Host {
+	var shown atomic.Int64
 	return Host{
 		OnMessage: func(_ context.Context, message json.RawMessage) (json.RawMessage, error) {
-			show("message: " + spell(message))
+			text := "message: " + spell(message)
+			if total := shown.Add(int64(len(text))); total <= mostShown {
+				show(text)
+			} else if total-int64(len(text)) <= mostShown {
+				show(fmt.Sprintf("The messages of this call are over %d MiB, and no more are shown; sandform attach gives them all.", mostShown>>20))
+			}
 			return nil, nil
 		},
 		OnLog: func(args []json.RawMessage) {

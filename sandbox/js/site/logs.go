@@ -71,7 +71,8 @@ func (s *Site) Logs(ctx context.Context, id string, request sandbox.LogRequest) 
 		if tail >= 0 {
 			lines = lines[max(len(lines)-tail, 0):]
 		}
-		if _, err := request.Stdout.Write(joinLines(lines, request.Timestamps)); err != nil || !request.Follow || reader.folder.gone() {
+		text := printable.Text(string(joinLines(lines, request.Timestamps))) // also for a pipe, as a call's log is
+		if _, err := io.WriteString(request.Stdout, text); err != nil || !request.Follow || reader.folder.gone() {
 			return err
 		}
 		select {

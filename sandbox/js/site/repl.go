@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -44,7 +45,7 @@ func (c *console) repl(banner string) (failed int, err error) {
 			continue
 		}
 		source += line + "\n"
-		result, err := c.call(evaluate(source))
+		result, err := c.call(evaluateTyped(source))
 		if errors.Is(err, js.ErrIncomplete) {
 			prompt, unfinished = morePrompt, err
 			continue
@@ -58,6 +59,27 @@ func (c *console) repl(banner string) (failed int, err error) {
 			c.complain("Interrupted; that input has had no effect.")
 		}
 		failed = cmp.Or(code, failed)
+	}
+}
+
+// evaluateTyped takes input in braces for an object if it can be one, where a script would have a block.
+func evaluateTyped(source string) action {
+	return func(ctx context.Context, guest *js.Sandbox) (json.RawMessage, error) {
+		if !strings.HasPrefix(strings.TrimSpace(source), "{") {
+			return guest.Evaluate(ctx, source)
+		}
+		// Only a script that parses gets to throw, and then nothing else of it runs.
+		probe := "throw 0;(" + source
+		_, err := guest.Evaluate(ctx, probe+")")
+		if thrown, ok := errors.AsType[*js.GuestError](err); !ok {
+			return nil, err
+		} else if thrown.Name == "" {
+			return guest.Evaluate(ctx, "("+source+")")
+		}
+		if _, err := guest.Evaluate(ctx, probe); errors.Is(err, js.ErrIncomplete) || errors.Is(err, js.ErrLimit) {
+			return nil, err
+		}
+		return guest.Evaluate(ctx, source)
 	}
 }
 

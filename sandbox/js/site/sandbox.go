@@ -45,12 +45,9 @@ func (b *Sandbox) Send(ctx context.Context, message json.RawMessage) (json.RawMe
 	return b.call(ctx, func(ctx context.Context, guest *js.Sandbox) (json.RawMessage, error) { return guest.Send(ctx, message) })
 }
 
-// underWay is the key of the live guest in the context of a callback.
-type underWay folder
-
-func (b *Sandbox) call(ctx context.Context, do action) (json.RawMessage, error) {
-	if guest, nested := ctx.Value(underWay(b.folder)).(*js.Sandbox); nested {
-		return do(ctx, guest)
+func (b *Sandbox) call(ctx context.Context, do action) (result json.RawMessage, err error) {
+	if b.folder.ifWaiting(ctx, func(guest *js.Sandbox) { result, err = do(ctx, guest) }) {
+		return result, err
 	}
 	asked, unlock, err := b.take(ctx)
 	if err != nil {
@@ -63,8 +60,11 @@ func (b *Sandbox) call(ctx context.Context, do action) (json.RawMessage, error) 
 	}
 	log := b.folder.openLog()
 	defer log.close()
-	result, heap, err := advance(ctx, heap, asked.Spec.Sandbox.Limits, log.beside(b.host), unlock, func(ctx context.Context, guest *js.Sandbox) (json.RawMessage, error) {
-		return do(context.WithValue(ctx, underWay(b.folder), guest), guest)
+	var live *js.Sandbox
+	host := b.folder.nesting(log.beside(b.host), func() *js.Sandbox { return live })
+	result, heap, err = advance(ctx, heap, asked.Spec.Sandbox.Limits, host, unlock, func(ctx context.Context, guest *js.Sandbox) (json.RawMessage, error) {
+		live = guest
+		return do(ctx, guest)
 	})
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (b *Sandbox) Snapshot() (*js.Snapshot, error) {
 
 // Restore makes a snapshot the sandbox's heap, and returns the file in which it has kept the one before.
 func (b *Sandbox) Restore(ctx context.Context, heap *js.Snapshot) (kept string, err error) {
-	if ctx.Value(underWay(b.folder)) != nil {
+	if b.folder.ifWaiting(ctx, func(*js.Sandbox) {}) {
 		return "", errors.New("the heap cannot be restored in the middle of a call")
 	}
 	asked, unlock, err := b.take(ctx)

@@ -15,6 +15,8 @@ const (
 	Call = "call"
 	// Fuel is an i32 that falls by one at each step.
 	Fuel = "fuel"
+	// Aborted is an i32 that becomes 1 as Plan.Abort traps.
+	Aborted = "aborted"
 	// StackPointer is the module's first global, where C compilers keep it.
 	StackPointer = "stack_pointer"
 	Memory       = "memory"
@@ -29,6 +31,8 @@ type Plan struct {
 	Functions []string
 	// Refuel names an import of type () -> i32, which is called whenever Fuel is negative.
 	Refuel string
+	// Abort, unless it is empty, names an export that is to trap instead of running.
+	Abort string
 }
 
 // Rewrite charges a step for each turn of a loop, each call that can recur and each 64 bytes moved in bulk.
@@ -37,6 +41,10 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 	m, err := parse(wasm)
 	if err != nil {
 		return nil, fmt.Errorf("the module cannot be read: %w", err)
+	}
+	fuel, aborted := m.globals, m.globals+1
+	if err := m.abortAt(plan.Abort, aborted); err != nil {
+		return nil, err
 	}
 	if err := m.inlineSmallFunctions(); err != nil {
 		return nil, err
@@ -49,7 +57,7 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 	if !ok {
 		return nil, fmt.Errorf("the module does not import %s", plan.Refuel)
 	}
-	fuel, dispatcherIndex := m.globals, len(m.functions)
+	dispatcherIndex := len(m.functions)
 	chargeFuel := func(amount []byte) []byte { return charge(amount, fuel, refuel) }
 	step := chargeFuel([]byte{opI32Const, 1})
 	inserted := [...][]byte{
@@ -87,9 +95,10 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 	dispatcherType, bulkType := appendNumber(nil, len(m.types)), appendNumber(nil, len(m.types)+1)
 	m.sections[functionSection] = extend(m.sections[functionSection], dispatcherType, bulkType, bulkType)
 	const mutable = 1
-	m.sections[globalSection] = extend(m.sections[globalSection], []byte{i32, mutable, opI32Const, 0, opEnd})
+	variable := []byte{i32, mutable, opI32Const, 0, opEnd}
+	m.sections[globalSection] = extend(m.sections[globalSection], variable, variable)
 	m.sections[exportSection] = extend(empty,
-		export(Call, functionKind, dispatcherIndex), export(Fuel, globalKind, fuel),
+		export(Call, functionKind, dispatcherIndex), export(Fuel, globalKind, fuel), export(Aborted, globalKind, aborted),
 		export(StackPointer, globalKind, 0), export(Memory, memoryKind, 0))
 
 	out := []byte(preamble)
@@ -97,6 +106,20 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 		out = appendVector(append(out, id), m.sections[id])
 	}
 	return out, nil
+}
+
+// abortAt replaces a function's body with one that sets a global and traps.
+func (m *module) abortAt(name string, global int) error {
+	if name == "" {
+		return nil
+	}
+	index, ok := m.exports[name]
+	if !ok {
+		return fmt.Errorf("the module does not export %s", name)
+	}
+	const noLocals = 0
+	body := append(appendNumber([]byte{noLocals, opI32Const, 1, opGlobalSet}, global), opUnreachable, opEnd)
+	return m.functions[index].scan(body, len(m.functions))
 }
 
 func export(name string, kind byte, index int) []byte {
