@@ -13,8 +13,8 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-// converted converts rules in a new working directory, beside a file inc, and loads the result from a folder below.
-func converted(t *testing.T, rules, inc string, vars ...string) (Result, *schema.Sandbox, error) {
+// convertedRules converts rules in a new working directory, beside a file inc, and loads the result from a folder below.
+func convertedRules(t *testing.T, rules, inc string, vars ...string) (Result, *schema.Sandbox, error) {
 	t.Helper()
 	dir := t.TempDir()
 	t.Chdir(dir)
@@ -117,7 +117,7 @@ func TestPySandboxesGrantsNoMore(t *testing.T) {
 		"a star in a path":    {rules: "ignore=/a/*.pem\nignore=/b/key*", grants: "hide:/a/**/*.pem hide:/b/key*"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			result, sandbox, err := converted(t, test.rules, test.inc, strings.Fields(test.vars)...)
+			result, sandbox, err := convertedRules(t, test.rules, test.inc, strings.Fields(test.vars)...)
 			switch {
 			case (err != nil) != (test.refusal != "") || err != nil && !strings.Contains(err.Error(), test.refusal):
 				t.Errorf("the error is %v, not %q", err, test.refusal)
@@ -156,7 +156,7 @@ func TestPySandboxesLeaksNoVariable(t *testing.T) {
 				rules, holds["A"], holds["AB"] = append(rules, "env=A*=${A*}"), "A", "AB"
 			}
 		}
-		result, sandbox, err := converted(t, strings.Join(rules, "\n"), "")
+		result, sandbox, err := convertedRules(t, strings.Join(rules, "\n"), "")
 		if err != nil {
 			r.Fatalf("%v\n%s", err, result.HCL)
 		}
