@@ -119,17 +119,18 @@ func (r repository) refuses(source Source, ref, want string) {
 
 func TestAgainstMarksChanges(t *testing.T) {
 	const (
-		audited  = "sandbox %q {\n audit {}\n mount {\n volume = volume.%s\n target = \"/d\"\n }\n}\nvolume %[2]q {}\n"
-		waiver   = "waiver \"root_user\" {\n on = [%q]\n reason = \"Old.\"\n}\n"
-		baseline = "-- baselines/%s.json --\n{\"version\": 1, \"processes\": [%s]}\n"
-		process  = `{"name": "sh", "user": 1}`
-		policy   = "policy \"p\" {\n condition = self.user != \"root\"\n error_message = \"No.\"\n}\n"
-		approval = "approval { signers = \"signers\" }\n-- signers --\n"
-		seccomp  = "sandbox \"a\" {\n privileges { seccomp = \"./s.json\" }\n}\n-- s.json --\n"
-		copied   = "image \"i\" {\n from = \"scratch\"\n copy {\n source = %q\n target = \"/\"\n }\n}\n"
-		rooted   = "profile \"default\" {\n runtime = \"docker\"\n filesystem { writable_root = %t }\n}\n"
-		ignoring = "sandbox \"a\" {\n lifecycle { ignore_changes = [%s] }\n}\n"
-		reader   = "sandbox \"a\" {\n filesystem { read = [\"./data\"] }\n}\n"
+		audited     = "sandbox %q {\n audit {}\n mount {\n volume = volume.%s\n target = \"/d\"\n }\n}\nvolume %[2]q {}\n"
+		waiver      = "waiver \"root_user\" {\n on = [%q]\n reason = \"Old.\"\n}\n"
+		baseline    = "-- baselines/%s.json --\n{\"version\": 1, \"processes\": [%s]}\n"
+		process     = `{"name": "sh", "user": 1}`
+		policy      = "policy \"p\" {\n condition = self.user != \"root\"\n error_message = \"No.\"\n}\n"
+		approval    = "approval { signers = \"signers\" }\n-- signers --\n"
+		seccomp     = "sandbox \"a\" {\n privileges { seccomp = \"./s.json\" }\n}\n-- s.json --\n"
+		copied      = "image \"i\" {\n from = \"scratch\"\n copy {\n source = %q\n target = \"/\"\n }\n}\n"
+		rooted      = "profile \"default\" {\n runtime = \"docker\"\n filesystem { writable_root = %t }\n}\n"
+		ignoring    = "sandbox \"a\" {\n lifecycle { ignore_changes = [%s] }\n}\n"
+		unreachable = `profile "default" { workdir = file("~/secret") }`
+		reader      = "sandbox \"a\" {\n filesystem { read = [\"./data\"] }\n}\n"
 	)
 	f := fmt.Sprintf
 	moved := func(from, to string) string { return f("moved {\n from = %s\n to = %s\n}\n", from, to) }
@@ -159,21 +160,22 @@ func TestAgainstMarksChanges(t *testing.T) {
 			allowing("sandbox", "a.test") + `sandbox "b" {}`, moved("sandbox.default", "sandbox.b") + strings.Replace(allowing("sandbox", "a.test"), "default", "b", 1),
 			[]string{"sandbox.b update widens", "sandbox.default delete narrows"},
 		},
-		"a dropped policy":     {policy, "", []string{"project update widens"}},
-		"a new policy":         {"", policy, []string{"project update narrows"}},
-		"another signer":       {approval + "a", approval + "a\nb", []string{"project update widens"}},
-		"another seccomp":      {seccomp + `{"defaultAction": "SCMP_ACT_ERRNO"}`, seccomp + `{"defaultAction": "SCMP_ACT_ALLOW"}`, []string{"sandbox.a replace widens"}},
-		"a grant made a link":  {reader + "-- data/file --", reader + "-- data -> BESIDE/outside --", []string{"sandbox.a update widens"}},
-		"a link as it was":     {reader + "-- data -> other --", reader + "-- data -> other --", nil},
-		"a build's context":    {"image \"i\" {\n build { context = \"./c\" }\n}\n-- c/Dockerfile --\nFROM a", "image \"i\" {\n build { context = \"./c\" }\n}\n-- c/Dockerfile --\nFROM b", []string{"image.i replace same"}},
-		"a copied secret":      {f(copied, "./app"), f(copied, "~/.ssh"), []string{"image.i replace widens"}},
-		"a wider profile":      {allowing("profile", "a.test"), allowing("profile", "*.a.test"), []string{"profile.default update widens"}},
-		"a new profile":        {"", allowing("profile", "a.test"), []string{"profile.default update widens"}},
-		"a profile for images": {f(rooted, false), f(rooted, true), []string{"profile.default update widens"}},
-		"a profile's env":      {`profile "default" {}`, `profile "default" { env = { A = 1 } }`, nil},
-		"ignoring a grant":     {f(ignoring, "env"), f(ignoring, "env, network.allow"), []string{"sandbox.a update widens"}},
-		"ignoring no more":     {f(ignoring, "network"), f(ignoring, "env, network.allow"), nil},
-		"a mended mistake":     {"sandbox {", `sandbox "a" {}`, []string{"sandbox.a create widens", "project update widens"}},
+		"a dropped policy":       {policy, "", []string{"project update widens"}},
+		"a new policy":           {"", policy, []string{"project update narrows"}},
+		"another signer":         {approval + "a", approval + "a\nb", []string{"project update widens"}},
+		"another seccomp":        {seccomp + `{"defaultAction": "SCMP_ACT_ERRNO"}`, seccomp + `{"defaultAction": "SCMP_ACT_ALLOW"}`, []string{"sandbox.a replace widens"}},
+		"a grant made a link":    {reader + "-- data/file --", reader + "-- data -> BESIDE/outside --", []string{"sandbox.a update widens"}},
+		"a link as it was":       {reader + "-- data -> other --", reader + "-- data -> other --", nil},
+		"a build's context":      {"image \"i\" {\n build { context = \"./c\" }\n}\n-- c/Dockerfile --\nFROM a", "image \"i\" {\n build { context = \"./c\" }\n}\n-- c/Dockerfile --\nFROM b", []string{"image.i replace same"}},
+		"a copied secret":        {f(copied, "./app"), f(copied, "~/.ssh"), []string{"image.i replace widens"}},
+		"a wider profile":        {allowing("profile", "a.test"), allowing("profile", "*.a.test"), []string{"profile.default update widens"}},
+		"a new profile":          {"", allowing("profile", "a.test"), []string{"profile.default update widens"}},
+		"a profile for images":   {f(rooted, false), f(rooted, true), []string{"profile.default update widens"}},
+		"a profile out of reach": {unreachable, unreachable, []string{"profile.default update widens"}},
+		"a profile's env":        {`profile "default" {}`, `profile "default" { env = { A = 1 } }`, nil},
+		"ignoring a grant":       {f(ignoring, "env"), f(ignoring, "env, network.allow"), []string{"sandbox.a update widens"}},
+		"ignoring no more":       {f(ignoring, "network"), f(ignoring, "env, network.allow"), nil},
+		"a mended mistake":       {"sandbox {", `sandbox "a" {}`, []string{"sandbox.a create widens", "project update widens"}},
 		"files through links": {
 			allowing("sandbox", "a.test"), allowing("sandbox", `${trimspace(templatefile("link/${one(fileset("link", "**"))}", {}))}`) + "-- link -> d/../e --\n-- d/f --\n-- e/host --\r\na.test\r\n", nil,
 		},

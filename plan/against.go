@@ -125,10 +125,13 @@ func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
 // bareChange stands for the default profile, which grants to a run though no sandbox is declared.
 func (c *contrast) bareChange() *ResourceChange {
 	const address schema.Address = "profile.default"
-	if c.after.Bare == nil {
-		if c.after.Config.HasDefaultProfile() && c.after.resources[schema.DefaultSandbox] == nil {
-			c.document.Unchecked = append(c.document.Unchecked, "what profile.default gives a run that names no sandbox")
-		}
+	switch {
+	case !c.after.Config.HasDefaultProfile(), c.after.resources[schema.DefaultSandbox] != nil, c.after.leavesOut(schema.DefaultSandbox):
+		return nil
+	case c.after.Bare == nil && len(c.after.Commit.Gaps()) > 0:
+		return doubted(&ResourceChange{Address: address, Type: string(address.Kind()), Name: address.Name()}, c.after.doubt())
+	case c.after.Bare == nil:
+		c.document.Unchecked = append(c.document.Unchecked, "what profile.default gives a run that names no sandbox")
 		return nil
 	}
 	for _, v := range []*committed{c.before, c.after} {
