@@ -68,8 +68,8 @@ HASH=a#b
 EMPTY=
 `
 
-// converted converts a Compose file that has an env_file, values.env, and returns the file's path too.
-func converted(t *testing.T, compose, values string) (Result, string) {
+// convertedCompose converts a Compose file that has an env_file, values.env, and returns the file's path too.
+func convertedCompose(t *testing.T, compose, values string) (Result, string) {
 	if _, err := exec.LookPath("docker-compose"); err != nil {
 		t.Skip("no docker-compose; run scripts/test-tools")
 	}
@@ -106,7 +106,7 @@ func specsOf(t *testing.T, result Result, vars ...string) map[schema.Address]sch
 }
 
 func TestNothingChangesInSilence(t *testing.T) {
-	result, _ := converted(t, `services:
+	result, _ := convertedCompose(t, `services:
   db:
     build: {context: ., args: [VERSION, GIVEN=1]}
     volumes: [/data, "./a:/b:${MODE:-ro}", {type: tmpfs, target: /t, read_only: true}]
@@ -159,7 +159,7 @@ func TestAContainersSecretsAreNotWritten(t *testing.T) {
 
 // TestAgreesWithCompose holds the result's values to those that Compose itself works out.
 func TestAgreesWithCompose(t *testing.T) {
-	result, file := converted(t, interpolated, envFile)
+	result, file := convertedCompose(t, interpolated, envFile)
 	vars := []string{"FLAGS=-a  -b", "NAME=n"}
 
 	type service struct {
