@@ -112,7 +112,7 @@ func applyTwin(ctx context.Context, twin *schema.Config, planning plan.Options, 
 
 // removeTwin destroys the disposable project, which a killed recording may have left. The caller holds the real one's lock.
 func removeTwin(ctx context.Context, config *schema.Config) error {
-	empty := &schema.Config{Anchors: config.Anchors, Project: config.Project, Sites: config.Sites}
+	empty := &schema.Config{Anchors: config.Anchors, Project: config.Project, Sites: config.Sites, SiteBlocks: config.SiteBlocks}
 	empty.Project.Name += twinSuffix
 	s := &sites{namedOnly: true}
 	defer s.close()

@@ -93,7 +93,7 @@ func (p *Project) History() []state.Event {
 }
 
 // Outputs returns the outputs of the last apply. Sensitive ones have no value.
-func (p *Project) Outputs() map[string]state.Output { return p.found.Sites[0].Record.Outputs }
+func (p *Project) Outputs() map[string]state.Output { return p.found.AppliedOutputs() }
 
 // Reveal works out a sensitive output from the configuration, since no record holds it.
 func (p *Project) Reveal(name string) (state.Output, error) {
@@ -127,8 +127,12 @@ func (p *Project) Sandbox(name string) (*Sandbox, error) {
 	var applied []schema.Address
 	changes := map[schema.Address]*plan.Change{}
 	for _, c := range p.found.Changes {
-		if c.Address.Kind() == schema.KindSandbox && !c.Leftover {
+		switch {
+		case c.Address.Kind() != schema.KindSandbox || c.Leftover:
+		case changes[c.Address] == nil:
 			applied, changes[c.Address] = append(applied, c.Address), c
+		case c.Resource != nil && c.Entry != nil || changes[c.Address].Entry == nil: // a move has left it at two sites
+			changes[c.Address] = c
 		}
 	}
 	address, err := pickSandbox(name, applied, errors.New("has not been applied"))

@@ -44,6 +44,7 @@ func judge(p *plan.Plan) *Review {
 }
 
 func (s *sites) review(ctx context.Context, config *schema.Config, options plan.Options) (*Review, error) {
+	s.earlier = options.Rollback
 	found, err := s.all(ctx, config)
 	if err != nil {
 		return nil, err
@@ -63,7 +64,7 @@ func Plan(ctx context.Context, source Source, options plan.Options) (*Review, er
 	defer s.close()
 	// The site is read while the rest of the configuration is evaluated.
 	config, err := source.load(schema.Options{Named: func(project, site string) {
-		go s.look(ctx, site, project)() //nolint:errcheck // review gets the same result
+		go s.visit(ctx, route{project: project}.beside(site)).look() //nolint:errcheck // review gets the same result
 	}})
 	if err != nil {
 		return nil, err

@@ -40,11 +40,14 @@ func run(ctx context.Context, source Source, options RunOptions) (int, *schema.S
 	if err := hostfs.MakeOutputs(config.Anchors, config.OneShot.Spec.Sandbox); err != nil {
 		return 0, nil, err
 	}
-	runtime, err := connect(ctx, config.OneShot.Site, config.Project.Name)
+	runtime, err := routeTo(config, config.OneShot.Site).connect(ctx)
 	if err != nil {
 		return 0, nil, err
 	}
 	defer runtime.Close()
+	if err := refuseUngated(ctx, config, runtime); err != nil {
+		return 0, nil, err
+	}
 	p, err := plan.OneShot(ctx, config, runtime)
 	if err != nil {
 		return 0, nil, err

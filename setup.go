@@ -61,8 +61,8 @@ func Init(ctx context.Context, source Source, options InitOptions) (written []st
 	var found []*plan.Site
 	var unreachable error
 	for _, name := range config.Sites {
-		site := &plan.Site{Name: name, Record: &state.Record{}}
-		if runtime, err := connect(ctx, name, config.Project.Name); err == nil { // with no engine, no image is local
+		site := &plan.Site{Site: schema.Site{Name: name}, Record: &state.Record{}}
+		if runtime, err := routeTo(config, name).connect(ctx); err == nil { // with no engine, no image is local
 			defer runtime.Close()
 			site.Observer = runtime
 		} else {
@@ -181,7 +181,7 @@ func scaffold(dir, runtime, image string) (written []string, err error) {
 // Doctor says whether this machine can plan and apply, with or without a configuration.
 func Doctor(ctx context.Context, source Source) []sandbox.Diagnosis {
 	configuration := sandbox.Diagnosis{Subject: "configuration", OK: true}
-	project, names := "", Runtimes()
+	known, names := &schema.Config{}, Runtimes()
 	switch config, err := Validate(source); {
 	case errors.Is(err, schema.ErrNoConfiguration):
 		configuration.Finding = "none here; sandform init writes one"
@@ -189,16 +189,16 @@ func Doctor(ctx context.Context, source Source) []sandbox.Diagnosis {
 		configuration.Finding, configuration.OK = "not valid; sandform validate says why", false
 	default:
 		configuration.Finding = "in " + config.Anchors.Dir
-		if project = config.Project.Name; len(config.Sites) > 0 {
+		if known = config; len(config.Sites) > 0 {
 			names = config.Sites
 		}
 	}
 	found := []sandbox.Diagnosis{configuration}
 	for _, name := range names {
-		runtime, err := connect(ctx, name, project)
+		runtime, err := routeTo(known, name).connect(ctx)
 		if err != nil {
 			// With no configuration, no runtime is needed in particular.
-			found = append(found, sandbox.Diagnosis{Subject: name, Finding: err.Error(), OK: project == "" && name != defaultRuntime()})
+			found = append(found, sandbox.Diagnosis{Subject: name, Finding: err.Error(), OK: known.Project.Name == "" && name != defaultRuntime()})
 			continue
 		}
 		found = append(found, runtime.Diagnose(ctx)...)

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/sandform/sandform/images"
-	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/docker"
 	jssite "github.com/sandform/sandform/sandbox/js/site"
@@ -25,37 +23,64 @@ func Runtimes() []string {
 	return []string{schema.RuntimeDocker, schema.RuntimeProcess, schema.RuntimeJS, schema.RuntimeKubernetes}
 }
 
-// connect reaches one project's objects at a site.
-func connect(ctx context.Context, site, project string) (sandbox.Runtime, error) {
-	engine := func() (sandbox.Runtime, error) {
-		engine, err := docker.Connect(ctx, project, helperPrograms())
+// route is the way to one project's objects at a site.
+type route struct {
+	schema.SiteBlock
+	anchors schema.Anchors
+	project string
+}
+
+func routeTo(config *schema.Config, site string) route {
+	return route{config.SiteNamed(site), config.Anchors, config.Project.Name}
+}
+
+// blame names the site in its error. A runtime's own site needs no name.
+func (r route) blame(err error) error {
+	switch {
+	case err == nil || !r.Declared():
+		return err
+	case r.Address == "":
+		return fmt.Errorf("the site %s, which the project's record names: %w", r.Name, err)
+	}
+	return fmt.Errorf("%s (%s): %w", r.Address, r.Name, err)
+}
+
+func (r route) connect(ctx context.Context) (sandbox.Runtime, error) {
+	localEngine := sync.OnceValues(func() (images.Writer, error) { return r.beside(schema.RuntimeDocker).connect(ctx) })
+	switch schema.RuntimeAt(r.Name) {
+	case schema.RuntimeDocker:
+		engine, err := docker.ConnectTo(ctx, r.Site, r.anchors, r.project, helperPrograms())
 		if err != nil {
-			return nil, err
+			return nil, r.blame(err)
 		}
 		return engine, nil
-	}
-	switch site {
-	case schema.RuntimeDocker:
-		return engine()
 	case schema.RuntimeProcess:
-		return process.Open(project, sync.OnceValues(func() (images.Writer, error) { return engine() }))
+		return process.Open(r.project, localEngine)
 	case schema.RuntimeKubernetes:
-		return kube.Connect(ctx, project, "", "", kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: sync.OnceValues(func() (images.Writer, error) { return engine() })})
+		kubeContext, namespace := r.Cluster()
+		cluster, err := kube.Connect(ctx, r.project, kubeContext, namespace, kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: localEngine})
+		return cluster, r.blame(err)
 	case schema.RuntimeJS:
-		site, err := jssite.Open(project)
+		site, err := jssite.Open(r.project)
 		if err != nil {
 			return nil, err
 		}
 		return site, nil
 	}
-	return nil, fmt.Errorf("the project has objects at the site %q, which this version of Sandform cannot reach; upgrade it", site)
+	return nil, fmt.Errorf("the project has objects at the site %q, which this version of Sandform cannot reach; upgrade it", r.Name)
+}
+
+// beside returns the same project's route to a runtime's own site.
+func (r route) beside(runtime string) route {
+	r.SiteBlock = schema.SiteBlock{Site: schema.Site{Name: runtime}}
+	return r
 }
 
 // hasRecord asks a site that the configuration does not name. One that does not answer soon has none.
-func hasRecord(ctx context.Context, site, project string) bool {
+func (r route) hasRecord(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	runtime, err := connect(ctx, site, project)
+	runtime, err := r.connect(ctx)
 	if err != nil {
 		return false
 	}
@@ -64,94 +89,12 @@ func hasRecord(ctx context.Context, site, project string) bool {
 	return record != nil
 }
 
-// sites holds a project's connections, and its locks when it is to change.
-type sites struct {
-	// namedOnly does not go looking for a site that the project may have left.
-	namedOnly bool
-	// lock, if set, is called on each site before it is looked at.
-	lock func(context.Context, sandbox.Runtime) error
-
-	mutex    sync.Mutex
-	looks    map[string]func() (*plan.Site, error)
-	runtimes map[string]sandbox.Runtime
-}
-
-// look returns a function that reads a site, once.
-func (s *sites) look(ctx context.Context, name, project string) func() (*plan.Site, error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.looks == nil {
-		s.looks, s.runtimes = map[string]func() (*plan.Site, error){}, map[string]sandbox.Runtime{}
-	}
-	if s.looks[name] == nil {
-		s.looks[name] = sync.OnceValues(func() (*plan.Site, error) {
-			runtime, err := connect(ctx, name, project)
-			if err != nil {
-				return nil, err
-			}
-			s.mutex.Lock()
-			s.runtimes[name] = runtime
-			s.mutex.Unlock()
-			if s.lock != nil {
-				if err := s.lock(ctx, runtime); err != nil {
-					return nil, err
-				}
-			}
-			return plan.Look(ctx, name, runtime)
-		})
-	}
-	return s.looks[name]
-}
-
-// all reads the sites that the configuration names, and those that the project has left: any
-// that a record names, this machine, and Docker until the project has a record somewhere else.
-func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.Site, err error) {
-	project, names, recorded := config.Project.Name, slices.Clone(config.Sites), false
-	add := func(more ...string) error {
-		for _, name := range more {
-			if !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-		}
-		for len(found) < len(names) {
-			site, err := s.look(ctx, names[len(found)], project)()
-			if err != nil {
-				return err
-			}
-			found, recorded = append(found, site), recorded || site.Record.Serial > 0
-			names = append(names, slices.DeleteFunc(slices.Clone(site.Record.Sites), func(name string) bool { return slices.Contains(names, name) })...)
-		}
-		return nil
-	}
-	if err = add(); err == nil && process.Holds(project) {
-		err = add(schema.RuntimeProcess)
-	}
-	if err == nil && jssite.Holds(project) {
-		err = add(schema.RuntimeJS)
-	}
-	if err == nil && !recorded && !s.namedOnly && !slices.Contains(names, schema.RuntimeDocker) && hasRecord(ctx, schema.RuntimeDocker, project) {
-		err = add(schema.RuntimeDocker)
-	}
-	if err == nil && len(found) == 0 {
-		err = add(defaultRuntime())
-	}
-	return found, err
-}
-
 // defaultRuntime is for a project that has nothing to choose by.
 func defaultRuntime() string {
 	if runtime.GOOS == "linux" {
 		return schema.RuntimeProcess
 	}
 	return schema.RuntimeDocker
-}
-
-func (s *sites) close() {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for _, runtime := range s.runtimes {
-		runtime.Close()
-	}
 }
 
 // Locking says how to wait for a project's lock.

@@ -136,10 +136,11 @@ func (w *watcher) look(ctx context.Context) (*plan.Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	for site, runtime := range s.runtimes {
+	for _, v := range s.found {
+		site, runtime := v.Name, v.runtime
 		if _, announces := runtime.(sandbox.Announcer); announces && !w.followed[[2]string{site, config.Project.Name}] {
 			w.followed[[2]string{site, config.Project.Name}] = true
-			w.followers.Go(func() { w.follow(ctx, site, config.Project.Name) })
+			w.followers.Go(func() { w.follow(ctx, v.route) })
 		}
 	}
 	return review.Document(), nil
@@ -155,7 +156,7 @@ func recordAtRest(ctx context.Context, runtime sandbox.Runtime) ([]byte, error) 
 }
 
 // follow passes a site's events on, through any restarts. What it misses in one, the look after it finds.
-func (w *watcher) follow(ctx context.Context, site, project string) {
+func (w *watcher) follow(ctx context.Context, to route) {
 	changed := func() {
 		select {
 		case w.changed <- struct{}{}:
@@ -163,7 +164,7 @@ func (w *watcher) follow(ctx context.Context, site, project string) {
 		}
 	}
 	for ; ctx.Err() == nil; pause(ctx, retry) {
-		if runtime, err := connect(ctx, site, project); err == nil {
+		if runtime, err := to.connect(ctx); err == nil {
 			_ = runtime.(sandbox.Announcer).Announce(ctx, changed) // the look that follows says what is wrong
 			runtime.Close()
 			changed()

@@ -63,7 +63,9 @@ type applier struct {
 	runtimes map[string]sandbox.Runtime
 	options  Options
 
-	slots sync.Map // a change under way → what frees its place
+	displaced sync.Map // a sandbox on its way to another site → what stops it, once
+	departed  sync.Map // those that depart has been called for
+	slots     sync.Map // a change under way → what frees its place
 
 	mutex     sync.Mutex
 	next      map[*plan.Site]*state.Record
@@ -125,15 +127,16 @@ func (a *applier) change(ctx context.Context) error {
 	}{
 		{unordered, a.remove, func(c *plan.Change) bool { return c.Leftover }},
 		{backwards, a.remove, func(c *plan.Change) bool {
-			return isSandbox(c) && !c.Leftover && (!c.Desired.Exists() || c.RemoveFirst)
+			return isSandbox(c) && !c.Leftover && c.To == nil && (!c.Desired.Exists() || c.RemoveFirst)
 		}},
 		{forwards, a.makeObject, func(c *plan.Change) bool { return !isSandbox(c) && !isImage(c) && c.Desired.Exists() }},
 		{forwards, a.makeSandbox(), func(c *plan.Change) bool { return isSandbox(c) && c.Desired.Exists() }},
+		{backwards, a.depart, func(c *plan.Change) bool { return c.To != nil }},
 		{unordered, a.push, func(c *plan.Change) bool { return isImage(c) && c.Desired.Exists() && !a.pushesFirst(c) }},
 		{unordered, a.remove, func(c *plan.Change) bool { return !isSandbox(c) && !c.Leftover && !c.Desired.Exists() }},
 	} {
 		if err := a.each(ctx, phase.direction, phase.do, phase.selects); err != nil {
-			return err
+			return errors.Join(err, a.settleDepartures(ctx))
 		}
 	}
 	return nil

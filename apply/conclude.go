@@ -54,7 +54,7 @@ func (a *applier) conclude(ctx context.Context, failed bool) error {
 			record.Guardrails = nil
 		}
 		if len(record.Resources) > 0 || state.GateOf(record.Guardrails) != nil {
-			sites = append(sites, site.Name)
+			sites = append(sites, site.String())
 		}
 		a.settleTerms(site, failed)
 	}
@@ -64,7 +64,9 @@ func (a *applier) conclude(ctx context.Context, failed bool) error {
 		(failed || slices.ContainsFunc(a.plan.Sites, func(site *plan.Site) bool { return !sameSpecs(a.next[site], site.Record) }))
 	for _, site := range a.plan.Sites {
 		record := a.next[site]
-		record.Sites, record.Outputs = sites, a.result.Outputs
+		if record.Site, record.Sites, record.Outputs = "", sites, a.result.Outputs; site.Declared() {
+			record.Site = site.Name
+		}
 		if moved {
 			err = errors.Join(err, record.Follow(site.Record))
 		}
@@ -100,7 +102,7 @@ func (a *applier) saveBaselines(failed bool) (err error) {
 
 func (a *applier) settleOutputs(failed bool) error {
 	options := a.plan.Options
-	a.result.Outputs = a.plan.Sites[0].Record.Outputs
+	a.result.Outputs = a.plan.AppliedOutputs()
 	switch {
 	case failed, options.Destroy && len(options.Targets) > 0:
 	case options.Destroy:
@@ -164,7 +166,7 @@ func (a *applier) concludeSite(ctx context.Context, site *plan.Site, failed bool
 func sameContents(a, b *state.Record) bool {
 	contents := func(r *state.Record) state.Record {
 		return state.Record{
-			Sites: r.Sites, Resources: r.Resources, Outputs: r.Outputs, Terms: r.Terms, Forgotten: r.Forgotten, Previous: r.Previous,
+			Site: r.Site, Sites: r.Sites, Resources: r.Resources, Outputs: r.Outputs, Terms: r.Terms, Forgotten: r.Forgotten, Previous: r.Previous,
 			Guardrails: cmp.Or(r.Guardrails, &schema.Guardrails{}),
 		}
 	}

@@ -42,7 +42,7 @@ func (a *applier) rollouts() map[*plan.Change]*rollout {
 		if c.Desired.Sandbox != nil {
 			instances[block]++
 		}
-		if c.Staged() && c.Object != nil && byBlock[block] == nil {
+		if c.Staged() && (c.Object != nil || c.From != nil) && byBlock[block] == nil {
 			byBlock[block] = &rollout{applier: a, rules: *c.Desired.Sandbox.Rollout}
 		}
 	}

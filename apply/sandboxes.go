@@ -123,6 +123,9 @@ func (a *applier) create(ctx context.Context, c *plan.Change, status func(string
 	if err := hostfs.Prepare(request.Anchors, request.Spec.Sandbox.Filesystem.Binds); err != nil {
 		return nil, err
 	}
+	if err := a.displace(lasting, c); err != nil {
+		return nil, err
+	}
 	created, err := runtime.Create(lasting, request)
 	if err != nil {
 		return nil, err

@@ -182,6 +182,13 @@ func layerIn(blob *io.SectionReader) opener {
 }
 
 // writeArchive writes the image as a docker-archive. Its manifest comes last, so that one cut short by an error cannot load.
+func (u *unpacked) loadAs(ctx context.Context, store Writer, tag string) error {
+	return feed(
+		func(w io.Writer) error { return u.writeArchive(w, tag) },
+		func(archive io.Reader) error { return store.LoadImage(ctx, archive) },
+	)
+}
+
 func (u *unpacked) writeArchive(w io.Writer, tag string) error {
 	file, err := u.configFile()
 	if err != nil {

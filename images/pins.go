@@ -69,6 +69,13 @@ func (p *Pins) Save() (changed bool, err error) {
 	return true, nil
 }
 
+// Changed reports whether there is anything to save.
+func (p *Pins) Changed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !maps.Equal(p.saved, p.digests)
+}
+
 // Prune drops the pins that no Resolve has used since they were loaded.
 func (p *Pins) Prune() {
 	p.mu.Lock()

@@ -171,8 +171,5 @@ func (r *recipe) assembleAndLoad(ctx context.Context, store Writer, image *unpac
 		return err
 	}
 	progress.Report("loading")
-	return feed(
-		func(w io.Writer) error { return image.writeArchive(w, r.tag) },
-		func(archive io.Reader) error { return store.LoadImage(ctx, archive) },
-	)
+	return image.loadAs(ctx, store, r.tag)
 }

@@ -53,8 +53,8 @@ func (r *Resolver) resolveReference(ctx context.Context, text, platform string) 
 	if err != nil {
 		return nil, err
 	}
-	if !found {
-		return r.resolveTag(ctx, repo, tag, platform)
+	if !found || len(originsOf(stored)) > 0 {
+		return r.resolveBorrowed(ctx, repo, tag, platform, stored)
 	}
 	if cameFrom(stored, repo) && (r.Upgrade || !platformFits(stored.Platform, platform)) {
 		// Some stores give a digest to what was built locally too, so the registry may know nothing of it.

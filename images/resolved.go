@@ -26,7 +26,7 @@ type Resolved struct {
 	chosen   string                                             // the platform that was asked of an index, if any
 	is       func(Stored) bool                                  // whether what the store has under Ref is this image
 	put      func(context.Context, Writer, Progress) error      // brings it into the store
-	download func(context.Context, Progress) (*unpacked, error) // nil unless a registry has it
+	download func(context.Context, Progress) (*unpacked, error) // nil unless a registry or a lender has it
 }
 
 // Realize pulls or builds the image, even if ID is set, and then sets ID and Config.

@@ -13,6 +13,7 @@ type Stored struct {
 	Config      schema.ImageConfig
 	Platform    string
 	RepoDigests []string
+	RepoTags    []string
 }
 
 // Reader is a read-only view of a runtime's image store.

@@ -99,6 +99,9 @@ func (c *contrast) resourceChange(address schema.Address) *ResourceChange {
 		r.PreviousAddress = was.Address
 	}
 	r.Differences = schema.Diff(before.Spec, after.Spec)
+	if was != nil {
+		r.Differences = append(r.Differences, newSites(c.before.sitesOf[was.Address], c.after.sitesOf[address])...)
+	}
 	r.Access = accessOf(r.Differences)
 	switch {
 	case was == nil:

@@ -16,6 +16,7 @@ import (
 type committed struct {
 	Version
 	resources map[schema.Address]*schema.Resource
+	sitesOf   map[schema.Address][]string // an image may be at several
 	movedTo   map[schema.Address]schema.Address
 	moves     []schema.Move // those that moved anything
 }
@@ -25,7 +26,9 @@ func newCommitted(v Version) *committed {
 		v.Config = &schema.Config{}
 	}
 	c := &committed{Version: v, resources: map[schema.Address]*schema.Resource{}, movedTo: map[schema.Address]schema.Address{}}
+	c.sitesOf = map[schema.Address][]string{}
 	for _, r := range v.Config.Resources {
+		c.sitesOf[r.Address] = append(c.sitesOf[r.Address], r.Site)
 		c.file(r)
 	}
 	return c

@@ -10,12 +10,10 @@ import (
 
 // check finds what in the plan cannot be carried out.
 func (p *planner) check(ctx context.Context) error {
-	proposals, proposed, vacated := map[*Site][]sandbox.Proposal{}, map[key]*Change{}, map[schema.Port]bool{}
+	proposals, proposed, vacated := map[*Site][]sandbox.Proposal{}, map[key]*Change{}, map[*Site][]schema.Port{}
 	for _, c := range p.Changes {
 		if c.Action == Delete && c.Actual.Sandbox != nil {
-			for _, port := range c.Actual.Sandbox.Network.Publish {
-				vacated[port] = true
-			}
+			vacated[c.Site] = append(vacated[c.Site], c.Actual.Sandbox.Network.Publish...)
 		}
 	}
 	for _, c := range p.Changes {
@@ -39,6 +37,7 @@ func (p *planner) check(ctx context.Context) error {
 	p.checkVolumeWriters()
 	p.checkRollouts()
 	p.checkPushes()
+	p.checkDepartures()
 
 	for site, list := range proposals {
 		objections, err := site.Observer.Check(ctx, list, func(address schema.Address) bool {
@@ -56,14 +55,16 @@ func (p *planner) check(ctx context.Context) error {
 }
 
 // propose describes a change to its runtime, without the ports that are not its concern:
-// those that a removal at any site frees, and those of a sandbox that does not start now.
-func (p *planner) propose(c *Change, vacated map[schema.Port]bool) sandbox.Proposal {
+// those that a removal on its machine frees, and those of a sandbox that does not start now.
+func (p *planner) propose(c *Change, vacated map[*Site][]schema.Port) sandbox.Proposal {
 	unnamed := c.Twin == nil && c.Previous == "" && (c.Object == nil || c.Object.Name != c.Address.ObjectName(p.Config.Project.Name))
 	proposal := sandbox.Proposal{Address: c.Address, Spec: c.Desired, New: unnamed && c.Action != NoOp && !p.oneShot, Sets: c.Resource.Sets}
 	if s := c.Desired.Sandbox; s != nil && len(s.Network.Publish) > 0 {
 		proposal.Spec = c.Desired.Clone()
 		proposal.Spec.Sandbox.Network.Publish = slices.DeleteFunc(slices.Clone(s.Network.Publish), func(port schema.Port) bool {
-			return vacated[port] || c.Action == NoOp
+			return c.Action == NoOp || slices.ContainsFunc(p.Sites, func(site *Site) bool {
+				return slices.ContainsFunc(vacated[site], port.Collides) && site.sharesMachine(c.Site)
+			})
 		})
 	}
 	return proposal

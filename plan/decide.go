@@ -175,7 +175,7 @@ func (p *planner) mustReplace(c *Change) bool {
 		because(ByBaseline, "")
 	}
 	for _, trigger := range c.Resource.Lifecycle.ReplaceTriggeredBy {
-		if other := p.byKey[key{c.Site.Name, trigger}]; other != nil && other.Action != NoOp {
+		if other := p.changing(trigger); other != nil {
 			because(ByDependency, string(trigger)+" changes")
 		}
 	}

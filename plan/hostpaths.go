@@ -31,6 +31,9 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 			}
 		}
 	}
+	for _, block := range p.Config.SiteBlocks {
+		note(&paths.Rules, block.Certificates)
+	}
 	for _, resource := range p.Config.Resources {
 		if image := resource.Spec.Image; image != nil {
 			note(&paths.Sources, image.Sources()...)
@@ -124,7 +127,7 @@ func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
 		if len(s.Filesystem.Read)+len(s.Filesystem.Write)+len(s.Filesystem.List) == 0 {
 			field = "mount"
 		}
-		p.refuse(c, field, "", "The engine is not on this machine, so its host paths cannot be checked. Use a volume, or copy the files into the image.")
+		p.refuse(c, field, "", "The engine is not on this machine, so a host path would be one of its own, and not the one here. Use a volume, or copy the files into the image.")
 		return
 	}
 	overrides := s.User.IsRoot() && (s.Privileges.Privileged ||

@@ -57,7 +57,16 @@ func (p *planner) resolveImages(ctx context.Context) (planned map[key]*Change, e
 	if p.Pins, err = images.LoadPins(p.Config.Anchors.Dir); err != nil {
 		return nil, err
 	}
-	planned = map[key]*Change{}
+	// A tag that one site had to ask a registry for is now pinned, for the sites that have their own too.
+	if planned, err = p.resolveWithPins(ctx); err == nil && len(p.Sites) > 1 && p.Pins.Changed() {
+		return p.resolveWithPins(ctx)
+	}
+	return planned, err
+}
+
+func (p *planner) resolveWithPins(ctx context.Context) (map[key]*Change, error) {
+	planned := map[key]*Change{}
+	p.images = nil
 	for _, resource := range p.desired {
 		if resource.Spec.Image != nil {
 			change := p.newChange(p.sites[resource.Site], resource.Address)

@@ -133,6 +133,7 @@ func (p *planner) compare(ctx context.Context) error {
 	for _, site := range p.Sites {
 		p.planRest(site)
 	}
+	p.pairAcrossSites()
 	for _, leftover := range p.leftovers {
 		if !p.leaveToRollout(leftover) {
 			p.Changes = append(p.Changes, leftover)

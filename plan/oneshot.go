@@ -16,7 +16,7 @@ func OneShot(ctx context.Context, config *schema.Config, observer sandbox.Observ
 	if err != nil {
 		return nil, err
 	}
-	site := &Site{Name: chosen.Site, Observer: observer, Record: approved, Inventory: &sandbox.Inventory{}}
+	site := &Site{Site: schema.Site{Name: chosen.Site}, Observer: observer, Record: approved, Inventory: &sandbox.Inventory{}}
 	p, err := newPlanner(config, []*Site{site}, Options{Targets: []schema.Address{chosen.Address}, SkipAudit: true})
 	if err != nil {
 		return nil, err

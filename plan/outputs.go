@@ -62,7 +62,7 @@ func Recorded(records ...*state.Record) func(schema.Address) (schema.Subject, bo
 }
 
 func (p *planner) planOutputs() (err error) {
-	before, after := p.Sites[0].Record.Outputs, map[string]state.Output{}
+	before, after := p.AppliedOutputs(), map[string]state.Output{}
 	var unknown []string
 	switch {
 	case p.Options.Destroy && len(p.Options.Targets) > 0:

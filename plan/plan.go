@@ -36,7 +36,7 @@ type Options struct {
 
 // Site is one site as it was when it was looked at.
 type Site struct {
-	Name      string
+	schema.Site
 	Observer  sandbox.Observer
 	Record    *state.Record
 	Inventory *sandbox.Inventory
@@ -45,8 +45,8 @@ type Site struct {
 }
 
 // Look reads a site's record and objects.
-func Look(ctx context.Context, name string, observer sandbox.Observer) (*Site, error) {
-	site := &Site{Name: name, Observer: observer}
+func Look(ctx context.Context, where schema.Site, observer sandbox.Observer) (*Site, error) {
+	site := &Site{Site: where, Observer: observer}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { site.Inventory, err = observer.Observe(ctx); return err })
 	group.Go(func() (err error) { site.Record, err = state.Read(ctx, observer); return err })
@@ -127,6 +127,11 @@ type Change struct {
 	Discards bool
 	// RemoveFirst marks a sandbox that must go before something that it uses is made anew.
 	RemoveFirst bool
+
+	// From is the removal of the sandbox at the site that it leaves, and To is the reverse. The old one goes once the new one has passed.
+	From, To *Change
+	// Displaces lists the sandboxes on their way to another site that hold this one's ports meanwhile.
+	Displaces []*Change
 
 	// Twin is a second object that a killed rollout left here. It serves until this instance's turn comes.
 	Twin *sandbox.Object

@@ -87,7 +87,12 @@ func (p *planner) earlierImage(ctx context.Context, c *Change) (*images.Resolved
 
 // EarlierOutputs returns those that a rollback returns to.
 func (p *Plan) EarlierOutputs() map[string]state.Output {
-	return p.planner.earlier[p.Sites[0].Name].Outputs
+	for _, site := range p.Sites {
+		if outputs := p.planner.earlier[site.Name].Outputs; outputs != nil {
+			return outputs
+		}
+	}
+	return nil
 }
 
 // requireEarlierFiles refuses to roll back with a file that is no longer as it was.

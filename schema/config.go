@@ -11,8 +11,11 @@ type Config struct {
 	Anchors Anchors
 	Project Project
 
-	// Sites lists those that the project or a resource names.
-	Sites []string
+	// Sites names those that the project, a resource or a site block does. Those in use come first.
+	Sites      []string
+	SiteBlocks []SiteBlock
+	// UnknownSites lists the blocks that Options.AllowUnset has left out.
+	UnknownSites []Address
 	// Resources come after all that they depend on.
 	Resources []*Resource
 	// OneShot is the sandbox that Options.Run named.

@@ -3,15 +3,10 @@ package schema
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 )
-
-// unsupported names what the language reserves but this version cannot carry out.
-var unsupported = []string{"site"}
 
 // content takes a body apart once, however many instances share it.
 func (e *evaluator) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyContent {
@@ -19,28 +14,9 @@ func (e *evaluator) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyCont
 		return content
 	}
 	content, diagnostics := body.Content(schema)
-	if native, ok := body.(*hclsyntax.Body); ok {
-		explainUnsupported(native, diagnostics)
-	}
 	e.Add(diagnostics...)
 	e.contents[body] = content
 	return content
-}
-
-func explainUnsupported(body *hclsyntax.Body, diagnostics hcl.Diagnostics) {
-	for _, diagnostic := range diagnostics {
-		if !strings.HasPrefix(diagnostic.Summary, "Unsupported") || diagnostic.Subject == nil {
-			continue
-		}
-		for _, name := range unsupported {
-			attribute := body.Attributes[name]
-			if attribute != nil && attribute.NameRange == *diagnostic.Subject || slices.ContainsFunc(body.Blocks, func(block *hclsyntax.Block) bool {
-				return block.Type == name && block.TypeRange == *diagnostic.Subject
-			}) {
-				diagnostic.Detail = "This version of Sandform does not support " + name + ", so it cannot be enforced. Remove it."
-			}
-		}
-	}
 }
 
 func attributesInOrder(attributes hcl.Attributes) []*hcl.Attribute {

@@ -50,7 +50,7 @@ type namespace struct {
 
 func newNamespace(module Address) *namespace {
 	n := &namespace{module: module, names: map[string]map[string]*definition{}}
-	for _, root := range []Kind{"var", "local", kindProfile, KindImage, KindVolume, KindNetwork, KindSandbox, KindModule} {
+	for _, root := range []Kind{"var", "local", kindProfile, kindSite, KindImage, KindVolume, KindNetwork, KindSandbox, KindModule} {
 		n.names[string(root)] = map[string]*definition{}
 	}
 	return n

@@ -67,6 +67,7 @@ type loading struct {
 	sources      map[HostPath]*moduleSource
 	callees      map[*hcl.Block]*moduleSource
 	argumentBase *hcl.EvalContext // for the root's module blocks
+	siteBlocks   []*definition
 	profiles     map[Address][]*layer
 	instances    int
 	declarations int // in the instances of modules
@@ -88,7 +89,7 @@ func fileSchema(machine bool) *hcl.BodySchema {
 	labelled := []string{"include", kindProfile, "policy", "policy_pack", "waiver"}
 	if !machine {
 		schema.Blocks = append(schema.Blocks, []hcl.BlockHeaderSchema{{Type: "approval"}, {Type: "moved"}, {Type: "removed"}}...)
-		labelled = append(labelled, "variable", "output", "module", "image", "volume", "network", "sandbox")
+		labelled = append(labelled, "variable", "output", "module", kindSite, "image", "volume", "network", "sandbox")
 	}
 	for _, name := range labelled {
 		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name, LabelNames: []string{"name"}})
@@ -182,6 +183,8 @@ func (l *loader) declare(block *hcl.Block) {
 		} else if source != nil {
 			l.declareModule(block, source)
 		}
+	case kindSite:
+		l.declareSite(block)
 	case kindProfile:
 		if !l.machine { // there it applies only through an include
 			l.declareProfile(block)
@@ -210,6 +213,7 @@ func (l *loader) evaluate(blocks hcl.Blocks) {
 		l.enforceLock()
 	}
 	l.settles(func() { l.decodeProject(blocks.OfType("project")) })
+	l.settles(l.resolveSites)
 	if l.options.ProjectOnly {
 		l.validate(false)
 		l.placeTheRest()
@@ -330,18 +334,23 @@ func (l *loader) checkPorts() {
 		port Port
 		by   Address
 	}
-	claims := map[uint16][]claim{}
+	type socket struct {
+		machine string
+		port    uint16
+	}
+	claims := map[socket][]claim{}
 	for _, r := range l.config.Resources {
 		if r.Spec.Sandbox == nil || r.Spec.Sandbox.OnDemand {
 			continue
 		}
 		for _, port := range r.Spec.Sandbox.Network.Publish {
 			host, _, _ := port.Split()
-			rivals := claims[host.Port()]
+			wanted := socket{machineOf(r.Site), host.Port()}
+			rivals := claims[wanted]
 			if at := slices.IndexFunc(rivals, func(c claim) bool { return c.port.Collides(port) }); at >= 0 {
 				l.Fail(r.Where("network.publish", ""), "Port taken twice", "%s and %s both publish on %s. Change one.", rivals[at].by, r.Address, host)
 			} else {
-				claims[host.Port()] = append(rivals, claim{port, r.Address})
+				claims[wanted] = append(rivals, claim{port, r.Address})
 			}
 		}
 	}

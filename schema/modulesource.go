@@ -139,6 +139,8 @@ func (l *loader) refusedInModule(block *hcl.Block) bool {
 		reason = "A module is part of the project that uses it. Remove this block."
 	case "approval", "policy_pack":
 		reason = "It holds for the whole project. Move it to the root."
+	case kindSite:
+		reason = "Only the root says where things run. Declare it there, and pass it in a variable."
 	case "policy":
 		reason = "A policy holds for the whole project. Move it to the root, or use a validation, precondition or postcondition."
 	case "waiver":

@@ -19,13 +19,14 @@ type layer struct {
 	block   *hcl.Block
 	content *hcl.BodyContent
 	rules   Sandbox
+	site    string
 	places  *places
 }
 
 // declareProfile adds a block to its profile, of which there may be any number.
 func (l *loader) declareProfile(block *hcl.Block) {
 	own, name := bodySchemaOf(reflect.TypeFor[Sandbox]()), block.Labels[0]
-	schema := &hcl.BodySchema{Attributes: append(slices.Clip(own.Attributes), hcl.AttributeSchema{Name: "locked"}), Blocks: own.Blocks}
+	schema := &hcl.BodySchema{Attributes: append(slices.Clip(own.Attributes), hcl.AttributeSchema{Name: "locked"}, hcl.AttributeSchema{Name: kindSite}), Blocks: own.Blocks}
 	added := &layer{block: block, content: l.content(block.Body, schema), places: &places{block: block.DefRange, fields: map[string]hcl.Range{}}}
 	l.lockIf(added.content.Attributes["locked"])
 	address := Address(kindProfile + "." + name).in(l.module)
@@ -36,6 +37,8 @@ func (l *loader) declareProfile(block *hcl.Block) {
 		ok := true
 		for _, one := range l.profiles[address] {
 			ok = s.decode(one.content, one.block.DefRange, reflect.ValueOf(&one.rules).Elem(), "", one.places) && ok
+			site, sited := l.siteIn(one.content, s, one.places)
+			one.site, ok = site, ok && sited
 		}
 		id := cty.StringVal(string(address))
 		return cty.ObjectVal(map[string]cty.Value{"address": id, "id": id, "name": cty.StringVal(name)}), ok
@@ -63,11 +66,16 @@ func (l *loader) applyProfiles(r *Resource, named *hcl.Attribute, s *scope) bool
 	}
 	m := &merger{Report: l.Report, own: r.places, merged: &places{block: r.places.block, fields: maps.Clone(r.places.fields)}, ok: true}
 	m.script = l.runtimeOf(r.Spec.Sandbox) == RuntimeJS
+	ownSite, ownRuntime := r.Site != "", r.Spec.Sandbox.Runtime
 	for _, address := range SortSet(addresses) {
 		for _, one := range l.profiles[address] {
 			m.from, m.general = one.places, address.Name() == defaultProfile
 			m.block(r.Spec.contents(), reflect.ValueOf(&one.rules).Elem(), "")
+			m.site(r, one, ownSite)
 		}
+	}
+	if ownSite { // which beats a profile's runtime too
+		r.Spec.Sandbox.Runtime = ownRuntime
 	}
 	r.places = m.merged
 	return m.ok && l.checkAgain(r)

@@ -30,6 +30,7 @@ A *computed* attribute cannot be set; it shows in plans, and policies and output
 	for _, kind := range []Kind{KindSandbox, KindImage, KindVolume, KindNetwork} {
 		describe(t, &page, string(kind), newSpec(kind).contents().Type(), true, false)
 	}
+	describe(t, &page, "site", reflect.TypeFor[siteSettings](), false, false)
 	describe(t, &page, "include", reflect.TypeFor[Include](), false, false)
 	describe(t, &page, "approval", reflect.TypeFor[Approval](), false, false)
 	describe(t, &page, "waiver", reflect.TypeFor[Waiver](), false, false)

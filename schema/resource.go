@@ -105,7 +105,7 @@ func newSpec(kind Kind) Spec {
 func (l *loader) declareResource(block *hcl.Block) {
 	own := bodySchemaOf(newSpec(Kind(block.Type)).contents().Type())
 	withMeta := &hcl.BodySchema{
-		Attributes: append(slices.Clip(own.Attributes), metaArguments()...),
+		Attributes: slices.Concat(own.Attributes, metaArguments(), []hcl.AttributeSchema{{Name: kindSite}}),
 		Blocks:     append(slices.Clip(own.Blocks), hcl.BlockHeaderSchema{Type: "lifecycle"}),
 	}
 	if block.Type == string(KindSandbox) {
@@ -180,6 +180,8 @@ func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
 	add := func(index string, s *scope) {
 		resource := &Resource{Address: b.address + Address(index), Spec: newSpec(Kind(b.Type)), places: at}
 		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at)
+		site, sited := l.siteIn(b.content, s, at)
+		resource.Site, decoded = site, decoded && sited
 		decoded = l.applyProfiles(resource, b.content.Attributes["profiles"], s) && decoded && !s.dry && l.adjust(resource) && l.place(resource)
 		if !decoded {
 			s = s.dryRun()

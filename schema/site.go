@@ -39,8 +39,12 @@ func (l *loader) place(r *Resource) bool {
 
 func (l *loader) chooseRuntime(r *Resource) bool {
 	s := r.Spec.Sandbox
-	s.Runtime = l.runtimeOf(s)
-	r.Site = s.Runtime
+	if r.Site == "" {
+		s.Runtime = l.runtimeOf(s)
+		r.Site = s.Runtime
+	} else if !l.runtimeAtSite(r) {
+		return false
+	}
 	switch {
 	case !l.supports(s.Runtime, r.Where("runtime", "")), !l.refuseMisplaced(r):
 	case s.Runtime == RuntimeJS:
@@ -83,6 +87,9 @@ func (l *loader) supports(runtime string, at *hcl.Range) bool {
 
 // likelySite names a site that the configuration will use, if that shows before its sandboxes are evaluated.
 func (l *loader) likelySite() string {
+	if len(l.siteBlocks) > 0 {
+		return ""
+	}
 	for _, d := range l.resources {
 		if set := d.block.content.Attributes; d.block.Type == string(KindSandbox) && set["runtime"] == nil {
 			return cmp.Or(l.config.Project.Runtime, defaultRuntime(set["script"] != nil || set["snapshot"] != nil, set["image"] != nil))
@@ -91,8 +98,8 @@ func (l *loader) likelySite() string {
 	return ""
 }
 
-// placeTheRest puts each image, volume and network at the sites of the sandboxes that use it.
-// One that none uses goes to the project's first site that can hold it.
+// placeTheRest puts each image, volume and network at the sites of the sandboxes that use it, and at its own.
+// One that has neither goes to the project's first site that can hold it.
 func (l *loader) placeTheRest() {
 	c := l.config
 	users := map[Address][]string{}
@@ -104,12 +111,15 @@ func (l *loader) placeTheRest() {
 			c.Sites = append(c.Sites, site)
 		}
 	}
-	addSite(c.Project.Runtime)
+	declared := slices.DeleteFunc(slices.Clone(c.SiteBlocks), func(b SiteBlock) bool { return b.Abandoned })
+	if len(declared) == 0 { // otherwise the runtime's own site may not even exist
+		addSite(c.Project.Runtime)
+	}
 	hasImage := false
 	for _, r := range c.Resources {
 		hasImage = hasImage || r.Spec.Image != nil
+		addSite(r.Site)
 		if s := r.Spec.Sandbox; s != nil {
-			addSite(r.Site)
 			use(s.Image, r.Site)
 			for _, network := range s.Network.Join {
 				use(network, r.Site)
@@ -120,11 +130,18 @@ func (l *loader) placeTheRest() {
 		}
 	}
 
+	for _, block := range declared {
+		addSite(block.Name)
+	}
+
 	var placed []*Resource
 	for _, r := range slices.Backward(c.Resources) { // an image comes before its base this way
 		if r.Spec.Sandbox != nil {
 			placed = append(placed, r)
 			continue
+		}
+		if r.Site != "" {
+			use(string(r.Address), r.Site)
 		}
 		sites := users[r.Address]
 		if len(sites) == 0 {
@@ -135,8 +152,8 @@ func (l *loader) placeTheRest() {
 		if r.Spec.Image != nil {
 			use(r.Spec.Image.From, sites...)
 		} else if len(sites) > 1 {
-			l.Fail(r.Where("", ""), "Shared between runtimes", "Sandboxes on %s use %s, which can be on only one. Give each its own.",
-				strings.Join(sites, " and "), r.Address)
+			l.Fail(r.Where("", ""), "Shared between sites", "%s is wanted on %s, and can be on only one. Give each its own.",
+				r.Address, strings.Join(sites, " and "))
 		}
 		for _, site := range sites {
 			there := *r

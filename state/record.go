@@ -25,7 +25,9 @@ type Record struct {
 	Version int `json:"version"`
 	// Serial counts the records written at the site. It is 0 where there is none.
 	Serial int `json:"serial"`
-	// Sites names all of the project's sites, so that dropping one orphans nothing.
+	// Site is what Sites calls this record's own, which may be reached under another name by now.
+	Site string `json:"site,omitempty"`
+	// Sites spells out all of the project's sites, so that dropping one orphans nothing.
 	Sites     []string                  `json:"sites,omitempty"`
 	Resources map[schema.Address]*Entry `json:"resources,omitempty"`
 	Outputs   map[string]Output         `json:"outputs,omitempty"`
@@ -167,7 +169,7 @@ func (r *Record) pack() ([]byte, error) {
 // Follow makes earlier the record that a rollback returns to.
 func (r *Record) Follow(earlier *Record) (err error) {
 	r.PreviousImages = earlier.BuiltImages()
-	r.Previous, err = (&Record{Version: Version, Resources: earlier.Resources, Outputs: earlier.Outputs, Terms: earlier.Terms}).pack()
+	r.Previous, err = (&Record{Version: Version, Sites: earlier.Sites, Resources: earlier.Resources, Outputs: earlier.Outputs, Terms: earlier.Terms}).pack()
 	return err
 }
 

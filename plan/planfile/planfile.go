@@ -109,6 +109,9 @@ func premises(p *plan.Plan) map[string]string {
 			continue
 		}
 		name := string(c.Address)
+		if len(p.Sites) > 1 {
+			name += " on " + c.Site.Name
+		}
 		found["the live object of "+name] = digest(plan.JSON(c.Before().Value()))
 		if c.Baseline != nil {
 			found["the inside of "+name] = digest(c.Baseline)

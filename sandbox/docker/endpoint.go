@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,6 +17,8 @@ import (
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
+
+	"github.com/sandform/sandform/schema"
 )
 
 const (
@@ -23,47 +27,90 @@ const (
 	readers = 8
 )
 
-// endpoint finds the engine as the docker command does: DOCKER_HOST, else
-// DOCKER_CONTEXT, else the current context, else the default socket.
-func endpoint() (host string, options []client.Opt, err error) {
+// endpoint is where an engine listens.
+type endpoint struct {
+	host string
+	tls  *tlsconfig.Options
+}
+
+func configDir() string {
 	home, _ := os.UserHomeDir()
-	configDir := cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
+	return cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
+}
 
-	host = os.Getenv(client.EnvOverrideHost)
-	var tls *tlsconfig.Options
-	if host == "" {
-		if host, tls, err = currentContext(configDir); err != nil {
-			return "", nil, err
+func endpointOf(site schema.Site) (endpoint, error) {
+	name, isContext := site.DockerContext()
+	switch {
+	case !site.Declared():
+		return defaultEndpoint()
+	case isContext:
+		at, err := contextEndpoint(name)
+		if err == nil && at.exposed() {
+			err = fmt.Errorf("the context leads to %s with no verified TLS, so anybody on the way can read its secrets; give it a ca, or use ssh://", at.host)
 		}
-	} else if os.Getenv(client.EnvTLSVerify) != "" {
-		tls = tlsFiles(cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir))
+		return at, err
+	case site.Certificates == "":
+		return endpoint{host: site.Name}, nil
 	}
+	folder := string(site.Certificates)
+	files := tlsFiles(folder)
+	if files.CAFile == "" || files.CertFile == "" || files.KeyFile == "" {
+		return endpoint{}, fmt.Errorf("the folder %s must hold ca.pem, cert.pem and key.pem", folder)
+	}
+	return endpoint{site.Name, files}, nil
+}
 
+// defaultEndpoint finds the engine as the docker command does: DOCKER_HOST, else
+// DOCKER_CONTEXT, else the current context, else the default socket.
+func defaultEndpoint() (endpoint, error) {
+	if os.Getenv(client.EnvOverrideHost) != "" {
+		return contextEndpoint(defaultContext)
+	}
+	var config struct{ CurrentContext string }
+	if err := readJSON(filepath.Join(configDir(), "config.json"), &config); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return endpoint{}, err
+	}
+	return contextEndpoint(cmp.Or(os.Getenv("DOCKER_CONTEXT"), config.CurrentContext, defaultContext))
+}
+
+// exposed reports whether the connection would leave this machine with nothing to say who answers.
+func (at endpoint) exposed() bool {
+	u, err := url.Parse(at.host)
+	if err != nil || u.Scheme != "tcp" || at.tls != nil && !at.tls.InsecureSkipVerify {
+		return false
+	}
+	return u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
+}
+
+func (at endpoint) options() (options []client.Opt, err error) {
 	transport := &http.Transport{MaxIdleConnsPerHost: 4 * readers, IdleConnTimeout: 30 * time.Second}
-	if tls != nil {
-		if transport.TLSClientConfig, err = tlsconfig.Client(*tls); err != nil {
-			return "", nil, fmt.Errorf("the TLS files for the Docker engine at %s: %w", host, err)
+	if at.tls != nil {
+		if transport.TLSClientConfig, err = tlsconfig.Client(*at.tls); err != nil {
+			return nil, fmt.Errorf("the TLS files for the Docker engine at %s: %w", at.host, err)
 		}
 	}
 	options = []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect})}
-	ssh, err := connhelper.GetConnectionHelper(host)
+	ssh, err := connhelper.GetConnectionHelper(at.host)
 	if err != nil {
-		return "", nil, fmt.Errorf("%q is not the address of a Docker engine: %w", host, err)
+		return nil, fmt.Errorf("%q is not the address of a Docker engine: %w", at.host, err)
 	}
 	if ssh != nil {
-		return host, append(options, client.WithHost(ssh.Host), client.WithDialContext(ssh.Dialer)), nil
+		return append(options, client.WithHost(ssh.Host), client.WithDialContext(fewAtOnce(ssh.Dialer))), nil
 	}
-	return host, append(options, client.WithHost(host)), nil
+	return append(options, client.WithHost(at.host)), nil
 }
 
-func currentContext(configDir string) (host string, tls *tlsconfig.Options, err error) {
-	var config struct{ CurrentContext string }
-	if err := readJSON(filepath.Join(configDir, "config.json"), &config); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", nil, err
-	}
-	name := cmp.Or(os.Getenv("DOCKER_CONTEXT"), config.CurrentContext, "default")
-	if name == "default" {
-		return client.DefaultDockerHost, nil, nil
+// defaultContext is the one that the environment describes.
+const defaultContext = "default"
+
+func contextEndpoint(name string) (at endpoint, err error) {
+	if name == defaultContext {
+		if at.host = os.Getenv(client.EnvOverrideHost); at.host == "" {
+			at.host = client.DefaultDockerHost
+		} else if os.Getenv(client.EnvTLSVerify) != "" {
+			at.tls = tlsFiles(cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir()))
+		}
+		return at, nil
 	}
 
 	var meta struct {
@@ -75,16 +122,17 @@ func currentContext(configDir string) (host string, tls *tlsconfig.Options, err 
 		}
 	}
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	err = readJSON(filepath.Join(configDir, "contexts", "meta", id, "meta.json"), &meta)
+	err = readJSON(filepath.Join(configDir(), "contexts", "meta", id, "meta.json"), &meta)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil, fmt.Errorf("there is no Docker context %q; pick one from docker context ls", name)
+		return at, fmt.Errorf("there is no Docker context %q; pick one from docker context ls", name)
 	}
-	files := tlsFiles(filepath.Join(configDir, "contexts", "tls", id, "docker"))
+	files := tlsFiles(filepath.Join(configDir(), "contexts", "tls", id, "docker"))
 	files.InsecureSkipVerify = meta.Endpoints.Docker.SkipTLSVerify
 	if files.CAFile != "" || files.CertFile != "" || files.InsecureSkipVerify {
-		tls = files
+		at.tls = files
 	}
-	return meta.Endpoints.Docker.Host, tls, err
+	at.host = meta.Endpoints.Docker.Host
+	return at, err
 }
 
 func tlsFiles(dir string) *tlsconfig.Options {

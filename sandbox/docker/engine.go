@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"strings"
 	"sync"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
+
+	"github.com/sandform/sandform/schema"
 )
 
 // oldestAPI is Docker 20.10's.
@@ -38,9 +41,11 @@ type Programs struct {
 type Engine struct {
 	client   *client.Client
 	host     string
+	site     schema.Site // with an absolute path to its certificates
 	project  string
 	owner    string // of the volumes and networks: the project, unless this is a run's
 	programs Programs
+	lender   *lender // nil for the default engine
 
 	info    func() (system.Info, error)
 	version func() (types.Version, error)
@@ -56,9 +61,25 @@ type Engine struct {
 
 // Connect reaches the engine that DOCKER_HOST or the current Docker context names.
 func Connect(ctx context.Context, project string, programs Programs) (*Engine, error) {
-	host, options, err := endpoint()
+	return ConnectTo(ctx, schema.Site{Name: schema.RuntimeDocker}, schema.Anchors{}, project, programs)
+}
+
+// ConnectTo reaches a site's engine.
+func ConnectTo(ctx context.Context, site schema.Site, anchors schema.Anchors, project string, programs Programs) (*Engine, error) {
+	if site.Certificates != "" {
+		site.Certificates = schema.HostPath(anchors.Abs(site.Certificates))
+	}
+	at, err := endpointOf(site)
 	if err != nil {
 		return nil, err
+	}
+	options, err := at.options()
+	if err != nil {
+		return nil, err
+	}
+	host, otherwise := at.host, "set DOCKER_HOST"
+	if site.Declared() {
+		otherwise = "correct the site"
 	}
 	api, err := client.NewClientWithOpts(options...)
 	if err != nil {
@@ -71,10 +92,13 @@ func Connect(ctx context.Context, project string, programs Programs) (*Engine, e
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("you have no permission to use the Docker engine at %s; join the group that owns its socket, or set DOCKER_HOST", host)
+		return nil, fmt.Errorf("you have no permission to use the Docker engine at %s; join the group that owns its socket, or %s", host, otherwise)
 	case client.IsErrConnectionFailed(err) && strings.HasPrefix(host, "unix://"), errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("no Docker engine answers at %s; start it, or set DOCKER_HOST", host)
+		return nil, fmt.Errorf("no Docker engine answers at %s; start it, or %s", host, otherwise)
 	case err != nil:
+		if request, wraps := errors.AsType[*url.Error](err); wraps { // its URL says less than host
+			err = request.Err
+		}
 		return nil, fmt.Errorf("no Docker engine answers at %s: %w", host, err)
 	case versions.LessThan(ping.APIVersion, oldestAPI) || ping.OSType == "windows":
 		return nil, fmt.Errorf("the engine at %s has API %q on %s; Sandform needs Docker 20.10 or later, with Linux containers", host, ping.APIVersion, ping.OSType)
@@ -82,15 +106,19 @@ func Connect(ctx context.Context, project string, programs Programs) (*Engine, e
 	api.NegotiateAPIVersionPing(ping)
 
 	lasting := context.WithoutCancel(ctx)
-	return &Engine{
-		client: api, host: host, project: project, owner: project, programs: programs,
+	e := &Engine{
+		client: api, host: host, site: site, project: project, owner: project, programs: programs,
 		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
 		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
-	}, nil
+	}
+	if site.Declared() {
+		e.lender = &lender{}
+	}
+	return e, nil
 }
 
 // Close drops the connections to the engine.
-func (e *Engine) Close() error { return e.client.Close() }
+func (e *Engine) Close() error { return errors.Join(e.client.Close(), e.lender.close()) }
 
 // SharesHost reports whether host paths mean the same to the engine as to the user.
 func (e *Engine) SharesHost() bool { return e.Host().Shared }

@@ -40,7 +40,7 @@ func (e *Engine) LookupImage(ctx context.Context, ref string) (images.Stored, bo
 		return images.Stored{}, false, fmt.Errorf("inspecting the image %s: %w", ref, err)
 	}
 	return images.Stored{
-		ID: found.ID, Config: images.ConfigOf(file.Config), RepoDigests: found.RepoDigests,
+		ID: found.ID, Config: images.ConfigOf(file.Config), RepoDigests: found.RepoDigests, RepoTags: found.RepoTags,
 		Platform: path.Join(found.Os, found.Architecture, found.Variant),
 	}, true, nil
 }

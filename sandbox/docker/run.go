@@ -34,12 +34,13 @@ const (
 )
 
 func init() {
-	if len(os.Args) != 2 || os.Args[0] != janitorName || !strings.Contains(os.Args[1], runInfix) {
+	if len(os.Args) != 4 || os.Args[0] != janitorName || !strings.Contains(os.Args[1], runInfix) {
 		return
 	}
 	if dismissal, _ := io.ReadAll(os.Stdin); len(dismissal) == 0 {
 		time.Sleep(lastRequests)
-		if e, err := Connect(context.Background(), os.Args[1], Programs{}); err == nil {
+		site := schema.Site{Name: os.Args[2], Certificates: schema.HostPath(os.Args[3])}
+		if e, err := ConnectTo(context.Background(), site, schema.Anchors{}, os.Args[1], Programs{}); err == nil {
 			_ = e.clear(context.Background()) // nobody is left to tell
 		}
 	}
@@ -58,7 +59,7 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 		return 0, err
 	}
 	run := &Engine{client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, programs: e.programs, info: e.info, version: e.version}
-	dismiss, err := hireJanitor(run.project)
+	dismiss, err := hireJanitor(run.project, e.site)
 	if err != nil {
 		return 0, fmt.Errorf("starting the process that cleans up after a kill: %w", err)
 	}
@@ -138,12 +139,12 @@ func (e *Engine) clear(ctx context.Context) error {
 }
 
 // hireJanitor starts a process that clears the run away unless it is told that this is done.
-func hireJanitor(project string) (dismiss func(done bool), err error) {
+func hireJanitor(project string, site schema.Site) (dismiss func(done bool), err error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	janitor := &exec.Cmd{Path: program, Args: []string{janitorName, project}, SysProcAttr: detached()}
+	janitor := &exec.Cmd{Path: program, Args: []string{janitorName, project, site.Name, string(site.Certificates)}, SysProcAttr: detached()}
 	lifeline, err := janitor.StdinPipe()
 	if err == nil {
 		err = janitor.Start()
