@@ -133,7 +133,7 @@ func (p *planner) observeImage(ctx context.Context, c *Change) error {
 		return nil
 	}
 	var id string
-	if c.Image != nil && c.Image.Ref == c.Entry.Image.Ref {
+	if c.Image != nil && c.Image.Ref == c.Entry.Image.Ref && (c.Image.ID != "" || c.Image.Built) { // an older copy may have the tag
 		id = c.Image.ID
 	} else {
 		stored, _, err := c.Site.Observer.LookupImage(ctx, c.Entry.Image.Ref)
