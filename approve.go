@@ -1,9 +1,11 @@
 package sandform
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,12 +51,13 @@ func Approve(ctx context.Context, source Source, document *plan.Document, option
 	if err != nil {
 		return nil, err
 	}
-	if document.Approval == nil || len(document.Approval.Changes) == 0 {
+	changes := slices.Concat(cmp.Or(document.Approval, &plan.Approval{}).Changes, document.Approvable)
+	if len(changes) == 0 {
 		return nil, ErrNothingToApprove
 	}
 	// Nothing else of a saved plan is shown, as its author could have made that differ from what is signed.
 	signed := &plan.Document{FormatVersion: plan.FormatVersion, Project: document.Project, Mode: plan.ModePlan}
-	for _, change := range document.Approval.Changes {
+	for _, change := range changes {
 		signed.ResourceChanges = append(signed.ResourceChanges, change.Describe())
 	}
 	if options.Confirm != nil {
@@ -62,5 +65,5 @@ func Approve(ctx context.Context, source Source, document *plan.Document, option
 			return nil, err
 		}
 	}
-	return approval.Sign(ctx, location.Dir, document.Project, document.Approval.Changes, options.Key, time.Now().Add(options.Lasts))
+	return approval.Sign(ctx, location.Dir, document.Project, changes, options.Key, time.Now().Add(options.Lasts))
 }

@@ -76,7 +76,8 @@ func (r route) beside(runtime string) route {
 	return r
 }
 
-// hasRecord asks a site that the configuration does not name. One that does not answer soon has none.
+// hasRecord asks a site that the configuration does not name. One that cannot be reached soon has none.
+// One that answers and then fails may have, and reading it says what is wrong.
 func (r route) hasRecord(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -85,8 +86,9 @@ func (r route) hasRecord(ctx context.Context) bool {
 		return false
 	}
 	defer runtime.Close()
-	record, _ := runtime.ReadRecord(ctx)
-	return record != nil
+	record, err := runtime.ReadRecord(ctx)
+	gate, gateErr := runtime.ReadGate(ctx)
+	return record != nil || gate != nil || err != nil || gateErr != nil
 }
 
 // defaultRuntime is for a project that has nothing to choose by.

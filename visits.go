@@ -252,7 +252,7 @@ func (s *sites) close() {
 
 // refuseUngated keeps a run from escaping the approval rule at a site where nothing has been applied, and so no rule is kept.
 func refuseUngated(ctx context.Context, config *schema.Config, chosen sandbox.Runtime) error {
-	if len(config.SiteBlocks) == 0 {
+	if len(config.SiteBlocks) == 0 && config.Approval == nil {
 		return nil
 	}
 	if gate, err := state.ReadGate(ctx, chosen); gate != nil || err != nil {
@@ -264,6 +264,9 @@ func refuseUngated(ctx context.Context, config *schema.Config, chosen sandbox.Ru
 	s := &sites{}
 	defer s.close()
 	found, err := s.all(ctx, config)
+	if err != nil && len(config.SiteBlocks) == 0 { // with no engine on this machine, no rule is in force on it
+		return nil
+	}
 	if err == nil && slices.ContainsFunc(found, func(site *plan.Site) bool { return site.Gate != nil }) {
 		err = fmt.Errorf("%s has not been applied at %s, and the project needs approval for that; have it approved and applied first",
 			config.OneShot.Address, config.OneShot.Site)

@@ -127,10 +127,11 @@ func (a *applier) change(ctx context.Context) error {
 	}{
 		{unordered, a.remove, func(c *plan.Change) bool { return c.Leftover }},
 		{backwards, a.remove, func(c *plan.Change) bool {
-			return isSandbox(c) && !c.Leftover && c.To == nil && (!c.Desired.Exists() || c.RemoveFirst)
+			return isSandbox(c) && !c.Leftover && c.To == nil && !c.RemoveLast && (!c.Desired.Exists() || c.RemoveFirst)
 		}},
 		{forwards, a.makeObject, func(c *plan.Change) bool { return !isSandbox(c) && !isImage(c) && c.Desired.Exists() }},
 		{forwards, a.makeSandbox(), func(c *plan.Change) bool { return isSandbox(c) && c.Desired.Exists() }},
+		{backwards, a.remove, func(c *plan.Change) bool { return c.RemoveLast }},
 		{backwards, a.depart, func(c *plan.Change) bool { return c.To != nil }},
 		{unordered, a.push, func(c *plan.Change) bool { return isImage(c) && c.Desired.Exists() && !a.pushesFirst(c) }},
 		{unordered, a.remove, func(c *plan.Change) bool { return !isSandbox(c) && !c.Leftover && !c.Desired.Exists() }},

@@ -48,9 +48,7 @@ func (a *applier) conclude(ctx context.Context, failed bool) error {
 	for _, site := range a.plan.Sites {
 		record := a.next[site]
 		a.pruneForgotten(site)
-		// A site that the project has left keeps no rule, which would go stale there.
-		left := len(record.Resources) == 0 && !slices.Contains(a.plan.Config.Sites, site.Name) && site != a.plan.Sites[0]
-		if record.Guardrails, record.Spent = guardrails, spent; left {
+		if record.Guardrails, record.Spent = guardrails, spent; !failed && a.plan.Leaves(site) {
 			record.Guardrails = nil
 		}
 		if len(record.Resources) > 0 || state.GateOf(record.Guardrails) != nil {
@@ -69,6 +67,11 @@ func (a *applier) conclude(ctx context.Context, failed bool) error {
 		}
 		if moved {
 			err = errors.Join(err, record.Follow(site.Record))
+		}
+		for _, c := range a.plan.Changes {
+			if c.Site == site && c.Previous != "" && a.settled[c] && c.Address.Owner() == c.Address {
+				record.Moved = append(slices.Clip(record.Moved), [2]schema.Address{c.Previous, c.Address})
+			}
 		}
 		err = errors.Join(err, a.concludeSite(ctx, site, failed, approvers))
 	}

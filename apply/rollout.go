@@ -37,12 +37,16 @@ type turn struct {
 // rollouts finds the blocks that change in stages. One that has no instance yet starts all at once.
 func (a *applier) rollouts() map[*plan.Change]*rollout {
 	byBlock, byChange, instances := map[schema.Address]*rollout{}, map[*plan.Change]*rollout{}, map[schema.Address]int{}
+	shrinks := map[schema.Address]bool{}
+	for _, c := range a.plan.Changes {
+		shrinks[c.Address.Block()] = shrinks[c.Address.Block()] || c.RemoveLast
+	}
 	for _, c := range a.plan.Changes {
 		block := c.Address.Block()
 		if c.Desired.Sandbox != nil {
 			instances[block]++
 		}
-		if c.Staged() && (c.Object != nil || c.From != nil) && byBlock[block] == nil {
+		if c.Staged() && (c.Object != nil || c.From != nil || shrinks[block]) && byBlock[block] == nil {
 			byBlock[block] = &rollout{applier: a, rules: *c.Desired.Sandbox.Rollout}
 		}
 	}

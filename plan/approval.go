@@ -44,10 +44,12 @@ type GatedChange struct {
 	Address         schema.Address `json:"address"`
 	PreviousAddress schema.Address `json:"previous_address,omitempty"`
 	Site            string         `json:"site,omitempty"`
-	Forgets         bool           `json:"forgets,omitempty"`
-	DeletesData     bool           `json:"deletes_data,omitempty"`
-	Before          Terms          `json:"before"`
-	After           Terms          `json:"after"`
+	// Leaves is a site that will no longer keep the approval rule.
+	Leaves      string `json:"leaves,omitempty"`
+	Forgets     bool   `json:"forgets,omitempty"`
+	DeletesData bool   `json:"deletes_data,omitempty"`
+	Before      Terms  `json:"before"`
+	After       Terms  `json:"after"`
 }
 
 // Terms are a resource as it is written, with the digests of what it names, or else the project's guardrails.
@@ -66,6 +68,12 @@ func (g GatedChange) Digest(project string) string {
 func (g GatedChange) Describe() ResourceChange {
 	if change := ProjectChange(g.Before.Guardrails, g.After.Guardrails); change != nil {
 		return *change
+	}
+	if g.Leaves != "" {
+		return ResourceChange{
+			Address: g.Address, Type: TypeProject, Access: schema.Widens, Causes: []Cause{ByConfiguration}, Change: Values{Actions: []Action{Update}},
+			Notes: []string{"it leaves " + g.Leaves + ", which will keep no approval rule"},
+		}
 	}
 	r := ResourceChange{
 		Address: g.Address, Type: string(g.Address.Kind()), Name: g.Address.Name(), Site: g.Site, PreviousAddress: g.PreviousAddress,
@@ -87,6 +95,9 @@ func (g GatedChange) Describe() ResourceChange {
 	if g.DeletesData {
 		r.Notes = []string{"its data is deleted"}
 	}
+	if before, after := g.Before.Sandbox, g.After.Sandbox; before != nil && after != nil && before.ImageDigest != after.ImageDigest {
+		r.Notes = append(r.Notes, "this also approves any user and volumes that the new image gives it")
+	}
 	return r
 }
 
@@ -102,22 +113,25 @@ func (p *Plan) Rule() *schema.Approval {
 
 // findGated lists the changes that the rule in force wants approved.
 func (p *planner) findGated() {
-	p.Approval, p.Consents = nil, nil
+	p.Approval, p.Consents, p.Approvable = nil, nil, nil
 	rule := p.Rule()
 	if rule == nil {
 		return
 	}
 	always := rule.When == schema.WhenAlways
-	var gated []GatedChange
-	if change := p.projectChange(); change != nil && (always || change.Access == schema.Widens) {
-		gated = append(gated, GatedChange{
-			Address: schema.ProjectAddress, Before: Terms{Guardrails: p.RecordedGuardrails()}, After: Terms{Guardrails: p.Guardrails},
-		})
+	gated := p.gatedGuardrails(always)
+	for _, site := range p.Sites {
+		if site.Gate != nil && p.Leaves(site) && p.Config.Approval != nil { // with no block, its removal is gated already
+			gated = append(gated, GatedChange{Address: schema.ProjectAddress, Leaves: site.Name})
+		}
 	}
 	for _, c := range p.Changes {
 		if g, differs, widens := p.termsOf(c); differs && (always || widens) {
 			c.Gated = &g
 			gated = append(gated, g)
+		} else if differs && c.Desired.Sandbox != nil && slices.Contains(c.Unknown, "mount") {
+			p.Approvable = append(p.Approvable, g)
+			c.Notes = append(c.Notes, "it needs approval if the build gives it another user or a volume; sandform approve signs for that now")
 		}
 	}
 	if len(gated) == 0 {
@@ -128,6 +142,7 @@ func (p *planner) findGated() {
 	for _, g := range gated {
 		p.Approval.Gated, digests = append(p.Approval.Gated, g.Address), append(digests, g.Digest(p.Config.Project.Name))
 	}
+	p.Approval.Gated = slices.Compact(p.Approval.Gated)
 	p.Approval.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(schema.SortSet(digests), "\n"))))
 }
 
@@ -141,13 +156,10 @@ func (p *planner) termsOf(c *Change) (g GatedChange, differs, widens bool) {
 		Address: c.Address, PreviousAddress: c.Previous, Site: c.Site.Name, Before: Terms{Spec: p.afterMoves(c.Site, before)}, After: Terms{Spec: c.Terms()},
 		Forgets: c.Action == Forget, DeletesData: c.Object != nil && c.Object.HoldsData() && (c.Discards || c.Actual.Volume != nil && c.Action == Replace),
 	}
-	switch {
-	case !c.Desired.Exists():
+	if !c.Desired.Exists() {
 		return g, true, c.Access == schema.Widens
-	case !known && c.Actual.Exists(): // the record was lost, so the live object is all there is to go by
-		ignores := len(c.ignored()) > 0
-		return g, c.Action != NoOp || ignores, c.Access == schema.Widens || ignores
 	}
+	// With the record lost, a live sandbox counts as new, since it cannot tell what else it was held to.
 	differences := schema.Diff(g.Before.Spec, g.After.Spec)
 	differs = len(differences) > 0 || !known || c.Previous != "" || g.DeletesData
 	return g, differs, accessOf(differences) == schema.Widens || len(differences) > 0 && c.Access == schema.Widens && c.Object != nil

@@ -35,7 +35,7 @@ func (p *planner) check(ctx context.Context) error {
 		}
 	}
 	p.checkVolumeWriters()
-	p.checkRollouts()
+	p.orderRollouts()
 	p.checkPushes()
 	p.checkDepartures()
 

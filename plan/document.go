@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -28,6 +29,8 @@ type Document struct {
 	Unchecked       []string          `json:"unchecked"`
 	// Approval is nil where no change needs any.
 	Approval *Approval `json:"approval,omitempty"`
+	// Approvable are changes that a build may show to need it.
+	Approvable []GatedChange `json:"approvable,omitempty"`
 	// Errored is set when the plan cannot be applied for a reason other than policy.
 	Errored bool `json:"errored"`
 }
@@ -166,7 +169,8 @@ func Refuses(checks []Check) bool {
 // Document describes the plan, with the outcome of its policies.
 func (p *Plan) Document(checks []Check) *Document {
 	d := &Document{
-		FormatVersion: FormatVersion, Project: p.Config.Project.Name, Mode: ModePlan, Errored: p.Problems.HasErrors(), Approval: p.Approval,
+		FormatVersion: FormatVersion, Project: p.Config.Project.Name, Mode: ModePlan, Errored: p.Problems.HasErrors(),
+		Approval: p.Approval, Approvable: p.Approvable,
 		ResourceChanges: []ResourceChange{}, ResourceDrift: []ResourceChange{}, BaselineDrift: []BaselineDrift{},
 		OutputChanges: map[string]Values{}, Checks: append([]Check{}, checks...), Unchecked: append([]string{}, p.Unchecked...),
 	}
@@ -177,6 +181,11 @@ func (p *Plan) Document(checks []Check) *Document {
 	}
 	if change := p.projectChange(); change != nil {
 		d.ResourceChanges = append(d.ResourceChanges, *change)
+	}
+	for _, gated := range cmp.Or(p.Approval, &Approval{}).Changes {
+		if gated.Leaves != "" {
+			d.ResourceChanges = append(d.ResourceChanges, gated.Describe())
+		}
 	}
 	for _, c := range p.Changes {
 		if !p.Options.DriftOnly && (c.Action != NoOp || c.Desired.Exists() || c.Kept) {

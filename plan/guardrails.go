@@ -41,7 +41,7 @@ func (p *Plan) RecordedGuardrails() (found *schema.Guardrails) {
 }
 
 func (p *Plan) projectChange() *ResourceChange {
-	before := p.RecordedGuardrails()
+	before := p.comparedGuardrails()
 	if before == nil && p.Guardrails != nil && p.Guardrails.Approval == nil { // there is nothing to compare with
 		return nil
 	}
@@ -75,5 +75,6 @@ func (p *Plan) FindGuardrails() error {
 		seen[block], lines = true, append(lines, baseline.Entries(block)...)
 	}
 	p.Guardrails = p.Config.Guardrails(lines)
+	p.Guardrails.Outside = outsideFiles(p.Config)
 	return nil
 }

@@ -125,6 +125,8 @@ type Change struct {
 	Kept bool
 	// Discards marks a deletion that is to keep no data.
 	Discards bool
+	// RemoveLast marks an instance that goes only once its block's rollout has passed.
+	RemoveLast bool
 	// RemoveFirst marks a sandbox that must go before something that it uses is made anew.
 	RemoveFirst bool
 
@@ -180,6 +182,8 @@ type Plan struct {
 	// Approval is nil unless something needs it. Whoever reads the signatures fills in its signers, and Consents.
 	Approval *Approval
 	Consents []Consent
+	// Approvable are changes that a build may show to need approval.
+	Approvable []GatedChange
 
 	planner *planner
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sandform/sandform/images"
+	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 	"github.com/sandform/sandform/state"
 )
@@ -20,24 +21,33 @@ func earlierConfig(config *schema.Config, sites []*Site) (*schema.Config, map[st
 		written[r.Address] = r
 	}
 	earlier, records := *config, map[string]*state.Record{}
-	earlier.Resources, earlier.Moves, earlier.Removals = nil, reversed(config.Moves), nil
+	earlier.Resources, earlier.Moves, earlier.Removals = nil, nil, nil
+	// A killed apply has recorded nothing, so it is the record itself that holds what came before.
+	killed := slices.ContainsFunc(sites, func(site *Site) bool { return !site.Record.Failed() && cutShort(site) })
 	for _, site := range sites {
-		if site.Record.Previous == nil {
-			records[site.Name] = &state.Record{}
-			continue
+		record, moves := site.Record, []schema.Move(nil)
+		if !killed {
+			var err error
+			if record, err = site.Record.Earlier(); err != nil {
+				return nil, nil, err
+			}
+			for _, moved := range site.Record.Moved {
+				moves = append(moves, schema.Move{From: moved[0], To: moved[1]})
+			}
 		}
-		record, err := state.Decode(site.Record.Previous)
-		if err != nil {
-			return nil, nil, err
+		records[site.Name], earlier.Moves = record, append(earlier.Moves, reversed(moves)...)
+		for address, entry := range site.Record.Resources {
+			if slices.Contains(record.Forgotten, entry.ID) {
+				earlier.Removals = append(earlier.Removals, schema.Removal{From: address})
+			}
 		}
-		records[site.Name] = record
 		for _, address := range slices.SortedFunc(maps.Keys(record.Resources), schema.Address.Compare) {
 			if entry := record.Resources[address]; !entry.Kept {
 				earlier.Resources = append(earlier.Resources, earlierResource(site.Name, address, record, written[destination(config.Moves, address)]))
 			}
 		}
 	}
-	if !slices.ContainsFunc(sites, func(site *Site) bool { return site.Record.Previous != nil }) {
+	if !killed && !slices.ContainsFunc(sites, func(site *Site) bool { return site.Record.Previous != nil }) {
 		return nil, nil, errors.New("there is no earlier apply to go back to")
 	}
 	isSandbox := func(r *schema.Resource) int {
@@ -48,6 +58,14 @@ func earlierConfig(config *schema.Config, sites []*Site) (*schema.Config, map[st
 	}
 	slices.SortStableFunc(earlier.Resources, func(a, b *schema.Resource) int { return cmp.Compare(isSandbox(a), isSandbox(b)) })
 	return &earlier, records, nil
+}
+
+// cutShort reports whether a recorded sandbox has been set aside, or replaced.
+func cutShort(site *Site) bool {
+	return slices.ContainsFunc(site.Inventory.Objects, func(object *sandbox.Object) bool {
+		entry := site.Record.Resources[object.Address]
+		return entry != nil && object.Spec.Sandbox != nil && (object.Aside && object.ID == entry.ID || object.Supersedes == entry.ID)
+	})
 }
 
 // earlierResource declares what an entry records. now is the block that the configuration has for it, if any.

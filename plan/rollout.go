@@ -39,21 +39,44 @@ func (p *planner) leaveToRollout(leftover *Change) bool {
 	return true
 }
 
-// checkRollouts refuses a change that would have more than a batch down at once.
-func (p *planner) checkRollouts() {
-	instances, down := map[schema.Address]int{}, map[schema.Address]int{}
+// orderRollouts keeps a block's unwanted instances serving until its rollout has passed, unless something else needs what they hold.
+// It refuses a change that would have more than a batch down at once.
+func (p *planner) orderRollouts() {
+	instances, changing := map[schema.Address]int{}, map[schema.Address]*Change{}
+	var claimed []schema.Port
+	mounted := map[schema.Address]bool{}
 	for _, c := range p.Changes {
-		if c.Desired.Sandbox != nil {
-			instances[c.Address.Block()]++
-		}
-	}
-	for _, c := range p.Changes {
-		s, block := c.Desired.Sandbox, c.Address.Block()
-		if s == nil || s.Rollout == nil || !c.RemoveFirst || !c.Serving() {
+		s := c.Desired.Sandbox
+		if s == nil {
 			continue
 		}
-		if down[block]++; down[block] == s.Rollout.Batch.Of(instances[block])+1 {
-			p.refuse(c, "rollout", "", `Its instances would be down together, as a volume or a network of theirs is moved or made anew. To allow that, set batch = "100%%".`)
+		if instances[c.Address.Block()]++; c.Staged() || s.Rollout != nil && c.RemoveFirst {
+			changing[c.Address.Block()] = c
+		}
+		if c.Action == Create {
+			claimed = append(claimed, s.Network.Publish...)
+			for _, mount := range s.Mounts {
+				mounted[schema.Address(mount.Volume)] = mount.Volume != ""
+			}
+		} else if c.Action == Replace {
+			claimed = append(claimed, slices.DeleteFunc(slices.Clone(s.Network.Publish), func(port schema.Port) bool { return slices.Contains(c.Actual.Sandbox.Network.Publish, port) })...)
+		}
+	}
+	down := map[schema.Address]int{}
+	for _, c := range p.Changes {
+		block := c.Address.Block()
+		other, old := changing[block], c.Actual.Sandbox
+		if other == nil || old == nil || c.Leftover || c.To != nil || c.Action != Delete && !c.RemoveFirst {
+			continue
+		}
+		inTheWay := slices.ContainsFunc(old.Network.Publish, func(port schema.Port) bool { return slices.ContainsFunc(claimed, port.Collides) }) ||
+			slices.ContainsFunc(uses(old), func(used schema.Address) bool { return mounted[used] }) || len(p.remade(c)) > 0
+		if c.RemoveLast = c.Action == Delete && !inTheWay; c.RemoveLast || !c.Serving() {
+			continue
+		}
+		if down[block]++; down[block] == other.Desired.Sandbox.Rollout.Batch.Of(instances[block])+1 {
+			p.refuse(other, "rollout", "", "More than a batch of its instances would be down together, to free a port, a volume or a network. "+
+				`Add moved blocks for instances that only change their key, or set batch = "100%%" for this apply.`)
 		}
 	}
 }

@@ -33,6 +33,17 @@ func (a *Approval) check(block *review) {
 	}
 }
 
+// mostSigners counts the names of an allowed_signers file. An authority may vouch for any number.
+func mostSigners(lines []string) (most int64, known bool) {
+	names := map[string]bool{}
+	for _, line := range lines {
+		if names[strings.Fields(line)[0]] = true; strings.Contains(strings.ToLower(line), "cert-authority") {
+			return 0, false
+		}
+	}
+	return int64(len(names)), true
+}
+
 func (l *loader) decodeApproval(block *hcl.Block) {
 	approval, start := &Approval{}, l.commit.mark()
 	at, ok := decodeBlock(l.newScope(&definition{}), block, approval)
@@ -51,5 +62,8 @@ func (l *loader) decodeApproval(block *hcl.Block) {
 		}
 	}
 	approval.Keys = SortSet(approval.Keys)
+	if most, known := mostSigners(approval.Keys); err == nil && known && approval.Required > most {
+		l.Fail(at.find("required", ""), "Too few signers", "It needs %d, and %s names %d, so nothing could ever be approved.", approval.Required, approval.Signers, most)
+	}
 	l.config.Approval, l.config.ApprovalAt = approval, at.find("signers", "")
 }

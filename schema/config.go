@@ -38,6 +38,8 @@ type Config struct {
 	Variables map[string]json.RawMessage
 	// Inputs lists every file that was read, by absolute path.
 	Inputs []string
+	// FunctionInputs are those of them that functions read.
+	FunctionInputs []string
 	// Sources lets a diagnostic show its lines.
 	Sources  Sources
 	Warnings hcl.Diagnostics

@@ -26,15 +26,16 @@ type evaluator struct {
 // pass is one evaluation of a configuration, with all its modules.
 type pass struct {
 	*Report
-	commit      *Commit // nil on the machine
-	anchors     Anchors
-	base        *hcl.EvalContext
-	chain       []*definition
-	inputs      map[string]bool
-	elsewhere   map[string]elsewhere // by the name of a file
-	folders     []HostPath           // the modules'
-	contents    map[hcl.Body]*hcl.BodyContent
-	projections map[projection]*definition
+	commit         *Commit // nil on the machine
+	anchors        Anchors
+	base           *hcl.EvalContext
+	chain          []*definition
+	inputs         map[string]bool
+	functionInputs map[string]bool      // those of them that functions have read
+	elsewhere      map[string]elsewhere // by the name of a file
+	folders        []HostPath           // the modules'
+	contents       map[hcl.Body]*hcl.BodyContent
+	projections    map[projection]*definition
 	// subject returns a resource as expressions see it.
 	subject func(*Resource) Subject
 	// copies is set in a later pass, which leaves the first one's definitions as they are.
@@ -82,8 +83,9 @@ type progress struct {
 // newEvaluator returns an evaluator with no names.
 func newEvaluator(anchors Anchors, report *Report) *evaluator {
 	e := &evaluator{namespace: newNamespace(""), pass: &pass{
-		Report: report, anchors: anchors, inputs: map[string]bool{}, contents: map[hcl.Body]*hcl.BodyContent{},
-		subject: (*Resource).declared, elsewhere: map[string]elsewhere{}, projections: map[projection]*definition{},
+		Report: report, anchors: anchors, inputs: map[string]bool{}, functionInputs: map[string]bool{},
+		contents: map[hcl.Body]*hcl.BodyContent{},
+		subject:  (*Resource).declared, elsewhere: map[string]elsewhere{}, projections: map[projection]*definition{},
 	}}
 	e.base = e.newBase()
 	return e

@@ -26,7 +26,7 @@ func (e *evaluator) addFileFunctions(functions map[string]function.Function) {
 		return e.anchors.Abs(path)
 	}
 	input := func(name cty.Value) string {
-		e.inputs[abs(name)] = true
+		e.inputs[abs(name)], e.functionInputs[abs(name)] = true, true
 		return abs(name)
 	}
 	read := func(name cty.Value, how func(path string) ([]byte, error)) ([]byte, error) {

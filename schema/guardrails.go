@@ -16,12 +16,14 @@ const ProjectAddress Address = "project"
 
 // Guardrails are what holds a project's sandboxes in check, apart from their own rules. A machine's policies are not among them.
 type Guardrails struct {
-	Locked    bool      `json:"locked,omitempty" sf:"guard"`
-	Policies  []string  `json:"policy,omitempty" sf:"set,guard"`
-	Packs     []string  `json:"policy_pack,omitempty" sf:"set,guard"`
-	Waivers   []string  `json:"waiver,omitempty" sf:"set,grant,by=waivers"`
-	Baselines []string  `json:"baseline,omitempty" sf:"set,grant,by=baselines"`
-	Approval  *Approval `json:"approval,omitempty" sf:"guard"`
+	Locked    bool     `json:"locked,omitempty" sf:"guard"`
+	Policies  []string `json:"policy,omitempty" sf:"set,guard"`
+	Packs     []string `json:"policy_pack,omitempty" sf:"set,guard"`
+	Waivers   []string `json:"waiver,omitempty" sf:"set,grant,by=waivers"`
+	Baselines []string `json:"baseline,omitempty" sf:"set,grant,by=baselines"`
+	// Outside lists the files from beyond the checkout that the configuration copies or reads. Only a plan can tell.
+	Outside  []string  `json:"outside_file,omitempty" sf:"set,grant"`
+	Approval *Approval `json:"approval,omitempty" sf:"guard"`
 }
 
 // Guardrails returns the configuration's own. baselines are the entries of its baselines, a line each.

@@ -123,7 +123,7 @@ func Load(location Location, options Options) (*Config, error) {
 	}
 	l.checkCredentials()
 	config.Warnings = l.Diagnostics
-	config.Inputs = slices.Sorted(maps.Keys(l.inputs))
+	config.Inputs, config.FunctionInputs = slices.Sorted(maps.Keys(l.inputs)), slices.Sorted(maps.Keys(l.functionInputs))
 	return config, nil
 }
 

@@ -41,6 +41,8 @@ type Record struct {
 	Forgotten []string `json:"forgotten,omitempty"`
 	// Previous is the record that a rollback returns to, packed so that no other command pays to read it.
 	Previous []byte `json:"previous,omitempty"`
+	// Moved lists each address, with its next, that has moved since that record.
+	Moved [][2]schema.Address `json:"moved,omitempty"`
 	// PreviousImages lists the built images of that record.
 	PreviousImages []string `json:"previous_images,omitempty"`
 	History        []Event  `json:"history,omitempty"`
@@ -168,9 +170,19 @@ func (r *Record) pack() ([]byte, error) {
 
 // Follow makes earlier the record that a rollback returns to.
 func (r *Record) Follow(earlier *Record) (err error) {
-	r.PreviousImages = earlier.BuiltImages()
-	r.Previous, err = (&Record{Version: Version, Sites: earlier.Sites, Resources: earlier.Resources, Outputs: earlier.Outputs, Terms: earlier.Terms}).pack()
+	r.PreviousImages, r.Moved = earlier.BuiltImages(), nil
+	r.Previous, err = (&Record{
+		Version: Version, Sites: earlier.Sites, Resources: earlier.Resources, Outputs: earlier.Outputs, Terms: earlier.Terms, Forgotten: earlier.Forgotten,
+	}).pack()
 	return err
+}
+
+// Earlier returns that record. It is empty where there is none.
+func (r *Record) Earlier() (*Record, error) {
+	if r.Previous == nil {
+		return &Record{}, nil
+	}
+	return Decode(r.Previous)
 }
 
 // Failed reports whether the apply that wrote the record stopped short.

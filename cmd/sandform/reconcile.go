@@ -124,6 +124,7 @@ func (a *app) planCommand() *cobra.Command {
 		return nil
 	}
 	a.addPlanFlags(command, &f)
+	command.Flags().BoolVar(&f.options.Rollback, "rollback", false, "plan what sandform rollback would do")
 	command.Flags().StringVar(&out, "out", "", "save the plan to `FILE`")
 	command.Flags().StringVar(&against, "against", "", "compare HEAD with the commit `GIT_REF`, and ask no engine")
 	command.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if anything differs")
@@ -134,7 +135,7 @@ func (a *app) planAgainst(command *cobra.Command, ref string, as outputFormat, d
 	if ref == "" { // most likely a CI variable that is not set
 		return errors.New("-against needs a git ref, such as origin/main")
 	}
-	for _, flag := range []string{"out", "target", "replace", "destroy", "destroy-data"} {
+	for _, flag := range []string{"out", "target", "replace", "destroy", "destroy-data", "rollback"} {
 		if command.Flags().Changed(flag) {
 			return fmt.Errorf("-against compares two commits and plans no apply, so it takes no -%s", flag)
 		}

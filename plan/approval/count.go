@@ -67,7 +67,17 @@ func (t *tally) add(ctx context.Context, path string) error {
 		return err
 	}
 	s, ok := parse(string(text))
-	if !ok || s.project != t.plan.Config.Project.Name || !slices.ContainsFunc(t.digests, func(digest string) bool { return s.digests[digest] }) {
+	if !ok || s.project != t.plan.Config.Project.Name {
+		return nil
+	}
+	sum := sha256.Sum256(text)
+	tokenOf := func(digest string) string { return fmt.Sprintf("%x", sha256.Sum256(append(sum[:], digest...)))[:24] }
+	if !slices.ContainsFunc(t.digests, func(digest string) bool { return s.digests[digest] }) {
+		for _, address := range t.plan.Approval.Gated {
+			if digest := s.named[string(address)]; digest != "" && t.spent[tokenOf(digest)].IsZero() && t.now.Before(s.expires) {
+				return fmt.Errorf("it is for another change to %s", address)
+			}
+		}
 		return nil
 	}
 	if !t.now.Before(s.expires) {
@@ -77,9 +87,9 @@ func (t *tally) add(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	why, sum := errors.New("it has been used"), sha256.Sum256(text)
+	why := errors.New("it has been used")
 	for i, digest := range t.digests {
-		token := fmt.Sprintf("%x", sha256.Sum256(append(sum[:], digest...)))[:24]
+		token := tokenOf(digest)
 		if _, used := t.spent[token]; used || !s.digests[digest] {
 			continue
 		}

@@ -28,6 +28,8 @@ type statement struct {
 	project string
 	expires time.Time
 	digests map[string]bool
+	// named maps each address to a digest of it.
+	named map[string]string
 }
 
 func spell(project string, expires time.Time, changes []plan.GatedChange) string {
@@ -42,7 +44,7 @@ func spell(project string, expires time.Time, changes []plan.GatedChange) string
 // parse reports false for a file that is not an approval of this format.
 func parse(text string) (s statement, ok bool) {
 	body, ok := strings.CutPrefix(text, heading+"\n")
-	s.digests = map[string]bool{}
+	s.digests, s.named = map[string]bool{}, map[string]string{}
 	for line := range strings.Lines(body) {
 		word, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		switch word {
@@ -51,8 +53,8 @@ func parse(text string) (s statement, ok bool) {
 		case "expires":
 			s.expires, _ = time.Parse(time.RFC3339, rest) // or else it expired long ago
 		case "change":
-			digest, _, _ := strings.Cut(rest, " ")
-			s.digests[digest] = true
+			digest, address, _ := strings.Cut(rest, " ")
+			s.digests[digest], s.named[address] = true, digest
 		}
 	}
 	return s, ok
