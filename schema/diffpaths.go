@@ -99,7 +99,7 @@ func grantExcess(x, y *Sandbox, field string) excess {
 	}
 }
 
-func hideExcess(x, y *Sandbox) excess {
+func hideExcess(x, _ *Sandbox) excess {
 	return func(entry string) bool {
 		pattern := Pattern(entry)
 		if slices.Contains(x.Filesystem.Hide, pattern) {
