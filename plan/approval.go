@@ -178,6 +178,7 @@ func (c *Change) Terms() schema.Spec {
 		terms.Image.Digest = c.Image.Digest
 	}
 	if s, effective := terms.Sandbox, c.Desired.Sandbox; s != nil {
+		s.Secrets = schema.Traced(s.Secrets)
 		s.SnapshotHash, s.Privileges.SeccompHash = effective.SnapshotHash, effective.Privileges.SeccompHash
 		s.Filesystem.Binds = outermost(effective.Filesystem.Binds) // where its links lead is part of a grant
 		if c.Image != nil {

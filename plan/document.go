@@ -266,6 +266,9 @@ func (c *Change) describe() ResourceChange {
 		r.Change.Actions, r.Access, r.Causes, r.Differences = []Action{Update}, signed.Access, signed.Causes, signed.Differences
 		r.Notes = append(slices.Clip(r.Notes), "only what is approved changes; it holds from the next start")
 	}
+	if c.Gated != nil && c.Action != NoOp && r.Access != schema.Widens && c.Gated.Describe().Access == schema.Widens {
+		r.Access, r.Notes = schema.Widens, append(slices.Clip(r.Notes), "it goes beyond what was approved; sandform approve shows how")
+	}
 	if c.Desired.Sandbox != nil && slices.Contains(c.Unknown, "env") {
 		r.Notes = append(slices.Clip(r.Notes), "what it takes from its image is known, and judged, after the build")
 	}

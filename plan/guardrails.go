@@ -46,7 +46,10 @@ func (p *Plan) projectChange() *ResourceChange {
 		return nil
 	}
 	change := ProjectChange(before, p.Guardrails)
-	if at := p.Config.ApprovalAt; change != nil && at != nil {
+	if change == nil {
+		return nil
+	}
+	if at := p.Config.GuardrailAt(change.Differences); at != nil {
 		change.Place = Place{at.Filename, at.Start.Line}
 	}
 	return change

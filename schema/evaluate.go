@@ -15,7 +15,9 @@ import (
 const longestChain = 10_000
 
 // sensitive marks a value that must not be shown or stored.
-type sensitive struct{}
+type sensitive struct {
+	variable string // that it comes from, if any
+}
 
 // evaluator evaluates one namespace's variables, locals and resources on demand, each once.
 type evaluator struct {

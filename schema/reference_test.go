@@ -64,6 +64,9 @@ func describe(t *testing.T, page *strings.Builder, name string, block reflect.Ty
 			t.Errorf("%s.%s has no doc tag", name, f.name)
 		}
 		change, access := "replace", []string{"any change widens", "none", "more widens", "more narrows", "more widens"}[f.bearing]
+		if slices.Contains([]string{"image.from", "image.copy", "image.build.context", "sandbox.snapshot"}, name+"."+f.name) {
+			access = "a new host path widens"
+		}
 		if f.inPlace || inPlace {
 			change = "in place"
 		}

@@ -60,6 +60,7 @@ type Secret struct {
 
 	// inline is the value of a sensitive env entry; nil when its variable was not given.
 	inline *string
+	madeOf string // the variables of that
 }
 
 func (s Secret) String() string {

@@ -2,11 +2,14 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"unicode"
 
 	"github.com/zclconf/go-cty/cty"
@@ -24,18 +27,35 @@ func (s *Sandbox) takeSecrets(env cty.Value) cty.Value {
 	plain := map[string]cty.Value{}
 	for key, entry := range entries.Elements() {
 		entry = entry.WithMarks(marks)
-		bare, _ := entry.UnmarkDeep()
+		bare, from := entry.UnmarkDeep()
+		var variables []string
+		for mark := range from {
+			if mark, _ := mark.(sensitive); mark.variable != "" {
+				variables = append(variables, "SF_VAR_"+mark.variable)
+			}
+		}
+		secret := Secret{Name: key.AsString(), As: AsEnv, madeOf: strings.Join(SortSet(variables), " and $")}
 		bare, err := convert.Convert(bare, cty.String)
 		switch {
 		case !entry.ContainsMarked() || err != nil:
 			plain[key.AsString()] = entry
 		case !bare.IsKnown():
-			s.Secrets = append(s.Secrets, Secret{Name: key.AsString(), As: AsEnv})
+			s.Secrets = append(s.Secrets, secret)
 		case !bare.IsNull():
-			s.Secrets = append(s.Secrets, Secret{Name: key.AsString(), As: AsEnv, inline: new(bare.AsString())})
+			secret.inline = new(bare.AsString())
+			s.Secrets = append(s.Secrets, secret)
 		}
 	}
 	return cty.ObjectVal(plain)
+}
+
+// Traced returns the secrets with each sensitive value named by its variables, so that a review can tell one from another.
+func Traced(secrets []Secret) []Secret {
+	secrets = slices.Clone(secrets)
+	for i, secret := range secrets {
+		secrets[i].FromEnv = cmp.Or(secret.FromEnv, secret.madeOf)
+	}
+	return secrets
 }
 
 // Value reads the secret. Its error never holds the value.

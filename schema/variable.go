@@ -183,7 +183,7 @@ func (l *loader) settle(v *variable) (cty.Value, bool) {
 		}
 	}
 	if v.sensitive {
-		value = value.Mark(sensitive{})
+		value = value.Mark(sensitive{v.name})
 	}
 	return value, ok
 }

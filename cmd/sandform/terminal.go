@@ -104,6 +104,10 @@ func (a *app) complain(err error) {
 		text = "Error: " + text
 	}
 	for line := range strings.Lines(printable.Text(text) + "\n") {
+		// GitHub's runner obeys these on stderr too.
+		if line = strings.ReplaceAll(line, "##[", "## ["); strings.HasPrefix(strings.TrimSpace(line), "::") {
+			line = "> " + line
+		}
 		for word, style := range map[string]render.Style{"Error:": render.Red, "Warning:": render.Yellow} {
 			if rest, found := strings.CutPrefix(line, word); found {
 				line = style.Paint(a.colour(os.Stderr), word) + rest

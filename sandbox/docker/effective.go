@@ -84,10 +84,13 @@ const unsized schema.Bytes = -1
 
 // mountsOf leaves out what the helper brings.
 func mountsOf(c *container.InspectResponse, o origin) (mounts []schema.Mount) {
-	sizes := map[string]schema.Bytes{}
+	sizes, readOnly := map[string]schema.Bytes{}, map[string]bool{}
 	for target, options := range c.HostConfig.Tmpfs {
 		sizes[schema.CleanInner(target)] = unsized
 		for option := range strings.SplitSeq(options, ",") {
+			if option == "ro" || option == "rw" {
+				readOnly[schema.CleanInner(target)] = option == "ro"
+			}
 			if size, err := units.RAMInBytes(strings.TrimPrefix(option, "size=")); err == nil && size > 0 {
 				sizes[schema.CleanInner(target)] = schema.Bytes(size)
 			}
@@ -95,13 +98,14 @@ func mountsOf(c *container.InspectResponse, o origin) (mounts []schema.Mount) {
 	}
 	for _, m := range c.HostConfig.Mounts {
 		if target := schema.CleanInner(m.Target); m.Type == mount.TypeTmpfs {
+			readOnly[target] = m.ReadOnly
 			if sizes[target] = unsized; m.TmpfsOptions != nil && m.TmpfsOptions.SizeBytes > 0 {
 				sizes[target] = schema.Bytes(m.TmpfsOptions.SizeBytes)
 			}
 		}
 	}
 	for target, size := range sizes {
-		mounts = append(mounts, schema.Mount{Target: schema.MountPoint(target), Tmpfs: size, Writable: true})
+		mounts = append(mounts, schema.Mount{Target: schema.MountPoint(target), Tmpfs: size, Writable: !readOnly[target]})
 	}
 	for _, m := range c.Mounts {
 		own := o.Helper.Path != "" && !m.RW && (m.Source == path.Join(o.Helper.Path, hostsFile) || m.Source == path.Join(o.Helper.Path, resolverFile))
