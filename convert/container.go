@@ -166,6 +166,8 @@ func (f *containerFile) mounts(image schema.ImageConfig) {
 		switch anonymous := len(m.Volume) == anonymousLength; {
 		case m.Source != "":
 			add("source", func() expr { return literal(string(m.Source)) }, m.Writable)
+		case m.Tmpfs != 0 && !m.Writable:
+			f.note(f.block, "%s: the read-only tmpfs at %s is not carried over.", f.Name, target)
 		case m.Tmpfs > 0:
 			add("tmpfs", func() expr { return literal(m.Tmpfs.String()) }, false)
 		case m.Tmpfs < 0 && target != "/tmp":

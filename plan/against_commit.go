@@ -37,6 +37,9 @@ func newCommitted(v Version) *committed {
 func (c *committed) file(r *schema.Resource) {
 	own := *r
 	own.Spec = r.Spec.Clone()
+	if s := own.Spec.Sandbox; s != nil {
+		s.Secrets = schema.Traced(s.Secrets)
+	}
 	c.hashFiles(own.Spec)
 	c.resources[r.Address] = &own
 }
