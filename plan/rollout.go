@@ -53,13 +53,15 @@ func (p *planner) orderRollouts() {
 		if instances[c.Address.Block()]++; c.Staged() || s.Rollout != nil && c.RemoveFirst {
 			changing[c.Address.Block()] = c
 		}
-		if c.Action == Create {
+		switch c.Action {
+		case Create:
 			claimed = append(claimed, s.Network.Publish...)
 			for _, mount := range s.Mounts {
 				mounted[schema.Address(mount.Volume)] = mount.Volume != ""
 			}
-		} else if c.Action == Replace {
-			claimed = append(claimed, slices.DeleteFunc(slices.Clone(s.Network.Publish), func(port schema.Port) bool { return slices.Contains(c.Actual.Sandbox.Network.Publish, port) })...)
+		case Replace:
+			had := func(port schema.Port) bool { return slices.Contains(c.Actual.Sandbox.Network.Publish, port) }
+			claimed = append(claimed, slices.DeleteFunc(slices.Clone(s.Network.Publish), had)...)
 		}
 	}
 	down := map[schema.Address]int{}
