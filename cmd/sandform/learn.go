@@ -9,7 +9,7 @@ import (
 )
 
 // usualFile is the value of -learn with no file.
-const usualFile = " "
+const usualFile = "default"
 
 // summarise says what was learnt, on stderr, as stdout is the command's.
 func summarise(learnt *sandform.Learnt) {

@@ -108,7 +108,10 @@ func (a *app) oneShotCommand(command *cobra.Command, fixed []string) *cobra.Comm
 			},
 		}
 		if learnInto != "" {
-			learnt, err := sandform.Learn(command.Context(), a.source, strings.TrimSpace(learnInto), options)
+			if learnInto == usualFile {
+				learnInto = ""
+			}
+			learnt, err := sandform.Learn(command.Context(), a.source, learnInto, options)
 			if err != nil {
 				return err
 			}
