@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,11 +42,15 @@ type driver struct {
 	// unenforceable is a line of a sandbox block that the runtime cannot honour.
 	unenforceable string
 	cleanUp       func(project string)
+	// prepare and commands, if set, add to each script's environment and to what it can use.
+	prepare  func(env *testscript.Env, project string) error
+	commands map[string]scriptCommand
 }
 
 var drivers = []*driver{dockerDriver, processDriver}
 
 func (d *driver) addCommands(commands map[string]scriptCommand) {
+	maps.Copy(commands, d.commands)
 	add := func(name string, do func(ts *testscript.TestScript, project string, args []string)) {
 		commands[name] = func(ts *testscript.TestScript, _ bool, args []string) { do(ts, ts.Getenv("PROJECT"), args) }
 	}

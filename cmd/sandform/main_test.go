@@ -88,7 +88,7 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 			switch condition {
 			case "root":
 				return os.Getuid() == 0, nil
-			case "docker", "process", "js":
+			case "docker", "process", "js", "kubernetes":
 				return condition == name, nil
 			}
 			return false, fmt.Errorf("unknown condition %q", condition)
@@ -104,6 +104,11 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 			if runtime != nil {
 				env.Setenv("SF_VAR_base", runtime.image())
 				env.Defer(func() { runtime.cleanUp(project) })
+			}
+			if runtime != nil && runtime.prepare != nil {
+				if err := runtime.prepare(env, project); err != nil {
+					return err
+				}
 			}
 			if runtime == jsDriver {
 				engine, _ := jsEngine()

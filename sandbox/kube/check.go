@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -99,7 +100,7 @@ func checkSettings(s *schema.Sandbox, sets func(string) bool, object objector) {
 	if _, own := s.Privileges.SeccompProfile(); own {
 		object("privileges.seccomp", "A seccomp profile cannot be sent to a node. Remove seccomp for the node's default.")
 	}
-	for name := range s.Privileges.Sysctls {
+	for _, name := range slices.Sorted(maps.Keys(s.Privileges.Sysctls)) {
 		if !slices.Contains(strings.Fields(safeSysctls), name) {
 			object("privileges.sysctls", "Kubernetes does not count %s among the safe sysctls. Remove it.", name)
 		}
@@ -107,16 +108,18 @@ func checkSettings(s *schema.Sandbox, sets func(string) bool, object objector) {
 }
 
 func checkNetwork(network schema.Connectivity, object objector) {
-	for field, rules := range map[string][]netrule.Rule{
-		"network.allow": parseRules(network.Allow, netrule.ParseAllow), "network.deny": parseRules(network.Deny, netrule.Parse),
-	} {
-		for _, rule := range rules {
-			if rule.Name != "" && rule.Name != netrule.Anywhere {
-				object(field, "A NetworkPolicy knows addresses, and not names such as %s. Write its address or range.", rule.Name)
-			} else if rule.Addresses.Addr().IsLoopback() && field == "network.allow" {
-				object(field, "A pod cannot reach this machine's loopback. Remove %s.", rule.Allow())
-			}
+	refuseName := func(field string, rule netrule.Rule) {
+		if rule.Name != "" && rule.Name != netrule.Anywhere {
+			object(field, "A NetworkPolicy knows addresses, and not names such as %s. Write its address or range.", rule.Name)
 		}
+	}
+	for _, rule := range parseRules(network.Allow, netrule.ParseAllow) {
+		if refuseName("network.allow", rule); rule.Addresses.Addr().IsLoopback() {
+			object("network.allow", "A pod cannot reach this machine's loopback. Remove %s.", rule.Allow())
+		}
+	}
+	for _, rule := range parseRules(network.Deny, netrule.Parse) {
+		refuseName("network.deny", rule)
 	}
 	targets := map[string]uint16{}
 	for _, port := range network.Publish {

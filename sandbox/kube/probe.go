@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +21,7 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-// The probe has one pod call another on three ports. Its policy opens the first at both
+// The probe has one pod call another on three ports. Their policies open the first at both
 // ends, which shows that a call can get through, and each of the others at one end only.
 const (
 	portOpen      = 8001
@@ -124,24 +125,28 @@ func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, er
 	if err != nil {
 		return "", err
 	}
-	name := c.supportName(roleProbe, nonce())
-	both := matching(labelRole, string(roleProbe))
-	both.MatchLabels[labelProject] = dnsName(c.project)
-	policy, peers := c.policy(roleProbe, name, both), []policyPeer{{PodSelector: both}}
-	policy.Spec.Ingress = []policyRule{{From: peers, Ports: []policyPort{{"TCP", portOpen, 0}, {"TCP", portNoEgress, 0}}}}
-	policy.Spec.Egress = []policyRule{{To: peers, Ports: []policyPort{{"TCP", portOpen, 0}, {"TCP", portNoIngress, 0}}}}
-	if _, err := c.apply(ctx, policy); err != nil {
-		return "", err
+	names := []string{c.supportName(roleProbe, nonce()), c.supportName(roleProbe, nonce())}
+	// Each pod has a policy of its own, as some plugins let one rule of a shared policy count at both ends.
+	var policies []specified[policySpec]
+	for _, name := range names {
+		policies = append(policies, c.policy(roleProbe, name, matching(labelInstance, shortHash([]byte(name)))))
 	}
+	calling, called := &policies[0].Spec, &policies[1].Spec
+	calling.Egress = []policyRule{{To: []policyPeer{{PodSelector: &called.PodSelector}}, Ports: tcpPorts(portOpen, portNoIngress)}}
+	called.Ingress = []policyRule{{From: []policyPeer{{PodSelector: &calling.PodSelector}}, Ports: tcpPorts(portOpen, portNoEgress)}}
 
-	ports, names := []int{portOpen, portNoEgress, portNoIngress}, []string{name + "-caller", name + "-called"}
-	defer func() { // Sweep takes the policy, and whatever this leaves
+	ports := []int{portOpen, portNoEgress, portNoIngress}
+	defer func() { // Sweep takes the policies, and whatever this leaves
 		for _, name := range names {
 			_, _ = decode[struct{}](context.WithoutCancel(ctx), c.at(c.client.Delete(), pods, name).Param("gracePeriodSeconds", "0"))
 		}
 	}()
-	for _, name := range names {
+	for i, name := range names {
+		if _, err := c.apply(ctx, policies[i]); err != nil {
+			return "", err
+		}
 		pod := specified[podSpec]{c.header(pods, roleProbe, name), c.helperPod(o, wire.ListenArgs(ports))}
+		maps.Copy(pod.Metadata.Labels, policies[i].Spec.PodSelector.MatchLabels)
 		pod.Spec.RestartPolicy, pod.Spec.ActiveDeadlineSeconds = "Never", int64(2*startPatience.Seconds())
 		if _, err := send(ctx, func() *rest.Request { return c.at(c.client.Post(), pods, "") }, pod); err != nil {
 			return "", err
@@ -174,6 +179,10 @@ func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, er
 		return "A pod was reached where its NetworkPolicy forbids it, so the sandbox's network would be open." + remedy, nil
 	}
 	return "Two pods could not reach each other where their NetworkPolicy allows it, so nothing shows that it is enforced." + remedy, nil
+}
+
+func tcpPorts(first, second uint16) []policyPort {
+	return []policyPort{{Protocol: "TCP", Port: first}, {Protocol: "TCP", Port: second}}
 }
 
 var errNotRunning = errors.New("the sandbox is not running; sandform status says why")
