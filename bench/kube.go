@@ -31,6 +31,7 @@ import (
 
 const (
 	kubeSandboxes = 1000
+	againVariable = "SANDFORM_BENCH_BESIDE_CLUSTER"
 	kubeConfig    = `project {
   name    = "bench"
   runtime = "kubernetes"
@@ -47,11 +48,16 @@ waiver "unenforced_network" {
 `
 )
 
-// compareKubernetes times a plan with no changes beside kubectl diff of the same objects. It needs scripts/with-cluster --no-node.
+// compareKubernetes times a plan with no changes beside kubectl diff of the same objects.
 func compareKubernetes(dir string, rounds int) error {
 	admin := os.Getenv("SANDFORM_TEST_KUBECONFIG")
 	if admin == "" {
-		return errors.New("this part needs a private cluster: scripts/with-cluster --no-node")
+		if os.Getenv(againVariable) != "" {
+			return errors.New("this part needs a private cluster, and scripts/with-cluster could not start one")
+		}
+		again, err := measure(".", "env", againVariable+"=1", "scripts/with-cluster", "--no-node", os.Args[0], "-only=kubernetes", fmt.Sprint("-rounds=", rounds))
+		fmt.Print(again.output)
+		return err
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", admin)
 	if err != nil {

@@ -29,7 +29,7 @@ func main() {
 	sizes := flag.String("sizes", "1,10,100", "the numbers of sandboxes")
 	rounds := flag.Int("rounds", 3, "how often each tool applies and destroys")
 	plans := flag.Int("plans", 9, "how many no-change plans each round has")
-	only := flag.String("only", "", "measure one part alone: launch, hiding, egress, learning, javascript or policies")
+	only := flag.String("only", "", "measure one part alone: launch, hiding, egress, learning, javascript, policies or kubernetes")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*plugins, *sizes, *only, *rounds, *plans); err != nil {
@@ -53,6 +53,7 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 		"hiding":     func() error { return compareHiding(dir, rounds) },
 		"egress":     func() error { return compareEgress(dir, rounds) },
 		"javascript": func() error { return compareJavaScript(dir, rounds) },
+		"kubernetes": func() error { return compareKubernetes(dir, rounds) },
 		"policies":   func() error { return comparePolicies(dir, rounds) },
 		"learning":   func() error { return compareLearning(dir, rounds*plans) },
 	}
@@ -85,7 +86,7 @@ func run(plugins, sizes, only string, rounds, plans int) error {
 			return err
 		}
 	}
-	for _, name := range []string{"launch", "hiding", "egress", "learning", "javascript", "policies"} {
+	for _, name := range []string{"launch", "hiding", "egress", "learning", "javascript", "policies", "kubernetes"} {
 		fmt.Println()
 		if err := parts[name](); err != nil {
 			return err

@@ -212,7 +212,7 @@ func (c *cluster) Inspect(ctx context.Context, object *sandbox.Object) (seen *sa
 		}
 		return c.networkObject(found), nil
 	}
-	began := time.Now()
+	var firstRunning time.Time
 	inTime, err := poll(ctx, startPatience, func() (bool, error) {
 		w, found, err := c.findWorkload(ctx, object)
 		if err != nil {
@@ -223,10 +223,15 @@ func (c *cluster) Inspect(ctx context.Context, object *sandbox.Object) (seen *sa
 		if seen, now = c.sandboxObject(w, found, itsPods); err != nil || now.pending {
 			return false, err
 		}
-		// The kubelet reports an exit a second or two late, which would let a command that fails at once pass.
-		const lag = 10 * time.Second
-		doubtful := object.Starting && now.running && !idles(w.Spec) && w.Spec.Health == nil && time.Since(began) < lag
-		return !doubtful || c.helperIn(currentPod(itsPods)).Answers(ctx), nil
+		if !object.Starting || !now.running || idles(w.Spec) || w.Spec.Health != nil {
+			return true, nil
+		}
+		// The kubelet reports an exit late, which would let a command that fails at once pass. So the pod is asked, after a moment.
+		if firstRunning.IsZero() {
+			firstRunning = time.Now()
+			return false, nil
+		}
+		return time.Since(firstRunning) > kubeletLag || c.helperIn(currentPod(itsPods)).Answers(ctx), nil
 	})
 	if !inTime {
 		return nil, fmt.Errorf("after %s it is still %s; kubectl describe pod -l %s=%s says why", startPatience, seen.State, labelSandbox, c.stem(object.Address))

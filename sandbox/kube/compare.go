@@ -53,6 +53,10 @@ var (
 	// The scheduler's and the admission controllers' decide where a pod runs, and not what it may do.
 	podsOwn = []string{
 		"nodeName", "nodeSelector", "tolerations", "priority", "priorityClassName", "preemptionPolicy", "overhead", "imagePullSecrets",
+		"affinity", "topologySpreadConstraints",
+		// A LimitRange may add these, which only narrow.
+		"containers[0].resources.limits.ephemeral-storage", "containers[0].resources.requests.ephemeral-storage",
+		"initContainers[0].resources.limits.ephemeral-storage", "initContainers[0].resources.requests.ephemeral-storage",
 	}
 	servicesOwn = []string{"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"}
 	// A Job's template cannot change, so its labels are those that the server added as it was made.

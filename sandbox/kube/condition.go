@@ -14,6 +14,9 @@ import (
 // startPatience is how long a pod may take to find a node and get its image.
 const startPatience = 5 * time.Minute
 
+// kubeletLag is how late a busy node may be in reporting on a pod.
+const kubeletLag = 30 * time.Second
+
 const (
 	stateStopped = "stopped"
 	statePending = "pending"
@@ -82,6 +85,8 @@ func (c *cluster) standingOf(w *workload, found, pod *live) standing {
 		return c.standingOfPod(pod, w.Spec)
 	case failed:
 		return standing{state: because(stateStopped, "its pod was deleted")}
+	case found.Status.Ready+found.Status.ReadyReplicas > 0: // it may be out from under the project's policy
+		return standing{state: because(statePending, "its pod is gone, or has lost its labels"), pending: true}
 	case refused:
 		return standing{state: because("refused", refusal.Message)}
 	}
@@ -103,9 +108,13 @@ func (c *cluster) standingOfPod(pod *live, spec *schema.Sandbox) standing {
 	case main.State.Running != nil && main.Ready:
 		s.state, s.ok, s.running = sandbox.StateHealthy, true, true
 	case main.State.Running != nil:
-		patience := health.StartPeriod + schema.Duration(health.Retries+1)*max(health.Interval, schema.Duration(time.Second))
+		patience := time.Duration(health.StartPeriod + schema.Duration(health.Retries)*health.Interval)
+		started := main.State.Running.StartedAt
+		if ready, _ := pod.Status.condition("Ready"); !ready.LastTransitionTime.After(started) { // it has yet to pass
+			patience += kubeletLag
+		}
 		s.state, s.running = sandbox.StateUnhealthy, true
-		if c.now().Sub(main.State.Running.StartedAt) < time.Duration(patience) {
+		if c.now().Sub(started) < patience {
 			s.state, s.ok, s.starting = sandbox.StateRunning, true, true
 		}
 	case pod.Status.Phase == "Failed" && ended == nil:

@@ -138,7 +138,7 @@ func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, er
 	ports := []int{portOpen, portNoEgress, portNoIngress}
 	defer func() { // Sweep takes the policies, and whatever this leaves
 		for _, name := range names {
-			_, _ = decode[struct{}](context.WithoutCancel(ctx), c.at(c.client.Delete(), pods, name).Param("gracePeriodSeconds", "0"))
+			_ = c.remove(context.WithoutCancel(ctx), pods, name)
 		}
 	}()
 	for i, name := range names {
@@ -147,7 +147,7 @@ func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, er
 		}
 		pod := specified[podSpec]{c.header(pods, roleProbe, name), c.helperPod(o, wire.ListenArgs(ports))}
 		maps.Copy(pod.Metadata.Labels, policies[i].Spec.PodSelector.MatchLabels)
-		pod.Spec.RestartPolicy, pod.Spec.ActiveDeadlineSeconds = "Never", int64(2*startPatience.Seconds())
+		pod.Spec.RestartPolicy, pod.Spec.TerminationGracePeriodSeconds, pod.Spec.ActiveDeadlineSeconds = "Never", 1, int64(2*startPatience.Seconds())
 		if _, err := send(ctx, func() *rest.Request { return c.at(c.client.Post(), pods, "") }, pod); err != nil {
 			return "", err
 		}

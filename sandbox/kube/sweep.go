@@ -47,7 +47,11 @@ func (c *cluster) Sweep(ctx context.Context) error {
 			err = errors.Join(err, c.remove(ctx, found.kind, found.Metadata.Name))
 		}
 	}
-	return errors.Join(err, c.sweepCatalog(ctx))
+	_, waitErr := poll(ctx, stopPatience, func() (bool, error) {
+		probes, err := list[header](ctx, c, pods, c.ours(roleProbe))
+		return !slices.ContainsFunc(probes, func(pod header) bool { return pod.Metadata.leaving() }), err
+	})
+	return errors.Join(err, waitErr, c.sweepCatalog(ctx))
 }
 
 // sweepCatalog forgets the pulled images that neither the record nor a rollback needs. images.Collect sees to the built ones.

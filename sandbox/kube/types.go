@@ -54,11 +54,15 @@ type live struct {
 
 type status struct {
 	Phase, PodIP, Message                    string
+	Ready, ReadyReplicas                     int
 	Conditions                               []condition
 	ContainerStatuses, InitContainerStatuses []containerStatus
 }
 
-type condition struct{ Type, Status, Reason, Message string }
+type condition struct {
+	Type, Status, Message string
+	LastTransitionTime    time.Time
+}
 
 type containerStatus struct {
 	Name             string
