@@ -33,7 +33,7 @@ const exportTimeLimit = 10 * time.Minute
 
 // Capture takes one look inside a sandbox.
 func (e *Engine) Capture(ctx context.Context, id string, spec *schema.Sandbox) (audit.Snapshot, error) {
-	c, err := e.client.ContainerInspect(ctx, id)
+	c, err := e.inspect(ctx, id)
 	if err != nil {
 		return audit.Snapshot{}, whyUnreachable(ctx, err)
 	}
@@ -41,9 +41,9 @@ func (e *Engine) Capture(ctx context.Context, id string, spec *schema.Sandbox) (
 	if err != nil {
 		return audit.Snapshot{}, fmt.Errorf("its image cannot be read: %w", err)
 	}
-	view := rootfs.NewView(index, layoutOf(&c), spec)
+	view := rootfs.NewView(index, layoutOf(c), spec)
 	if !c.State.Running || c.State.Restarting {
-		return e.captureArchives(ctx, &c, view)
+		return e.captureArchives(ctx, c, view)
 	}
 
 	request := scan.Request{Ignore: audit.IgnorePatterns(spec)}
@@ -58,9 +58,9 @@ func (e *Engine) Capture(ctx context.Context, id string, spec *schema.Sandbox) (
 		for _, top := range whole {
 			request.Whole = append(request.Whole, scan.Text(top))
 		}
-		report, err := e.scanContainer(ctx, &c, request)
+		report, err := e.scanContainer(ctx, c, request)
 		if errors.Is(err, scan.ErrNotLocal) {
-			return e.captureArchives(ctx, &c, view)
+			return e.captureArchives(ctx, c, view)
 		} else if err != nil {
 			return audit.Snapshot{}, err
 		}
@@ -87,7 +87,7 @@ func (e *Engine) scanContainer(ctx context.Context, c *container.InspectResponse
 	limited, cancel := context.WithTimeoutCause(ctx, scan.TimeLimit, fmt.Errorf("the scan took longer than %s", scan.TimeLimit))
 	defer cancel()
 	report, err := scan.Report{}, scan.ErrNotLocal
-	if e.SharesHost() {
+	if e.SharesHost() && sharesKernel(c.HostConfig.Runtime) {
 		report, err = scan.Local(limited, c.State.Pid, c.ID, request)
 	}
 	if errors.Is(err, scan.ErrNotLocal) && !c.State.Paused {

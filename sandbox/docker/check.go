@@ -47,8 +47,13 @@ func (e *Engine) Check(ctx context.Context, proposals []sandbox.Proposal, leavin
 				object("", nameTaken(taken, p.Address.ObjectName(e.project)))
 			}
 		}
+		if e.podman {
+			checkPodman(p.Spec, object)
+		}
 		if s := p.Spec.Sandbox; s != nil {
-			checkSupport(info, s, object)
+			if checkSupport(info, s, object); underGVisor(info, s.OCIRuntime) {
+				checkGVisor(p, object)
+			}
 			for _, port := range s.Network.Publish {
 				if holder := e.portHolder(ctx, port, containers, leaving); holder != "" {
 					host, _, _ := port.Split()
@@ -146,8 +151,12 @@ func (e *Engine) Diagnose(ctx context.Context) []sandbox.Diagnosis {
 	if err = errors.Join(err, versionErr); err != nil {
 		return []sandbox.Diagnosis{{Subject: "engine", Finding: err.Error()}}
 	}
-	found := []sandbox.Diagnosis{{Subject: "engine", OK: true, Finding: fmt.Sprintf("Docker %s at %s: linux/%s, API %s, cgroup v%s, %s",
-		version.Version, e.host, version.Arch, e.client.ClientVersion(), info.CgroupVersion, info.Driver)}}
+	product := "Docker"
+	if e.podman {
+		product = "Podman"
+	}
+	found := []sandbox.Diagnosis{{Subject: "engine", OK: true, Finding: fmt.Sprintf("%s %s at %s: linux/%s, API %s, cgroup v%s, %s",
+		product, version.Version, e.host, version.Arch, e.client.ClientVersion(), info.CgroupVersion, info.Driver)}}
 	for _, p := range protections(info) {
 		finding := "enforced"
 		if !p.available {

@@ -158,7 +158,7 @@ func (e *Engine) openCompanion(ctx context.Context, address schema.Address, r ro
 	if err != nil {
 		return err
 	}
-	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, nil, nil, e.supportName(address, r, ""))
+	created, err := e.createContainer(ctx, c, nil, e.supportName(address, r, ""))
 	if err != nil {
 		return err
 	}

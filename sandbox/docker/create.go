@@ -72,7 +72,7 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	c.Labels = e.labels(request.Address, roleResource)
 	c.Labels[labelOrigin] = o.label()
 	maps.Copy(c.Labels, s.Labels)
-	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, endpoints, nil, object.Name)
+	created, err := e.createContainer(ctx, c, endpoints, object.Name)
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ type Engine struct {
 	project  string
 	owner    string // of the volumes and networks: the project, unless this is a run's
 	programs Programs
+	podman   bool
 	lender   *lender // nil for the default engine
 
 	info    func() (system.Info, error)
@@ -110,6 +111,9 @@ func ConnectTo(ctx context.Context, site schema.Site, anchors schema.Anchors, pr
 		client: api, host: host, site: site, project: project, owner: project, programs: programs,
 		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
 		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
+	}
+	if err := e.recognisePodman(ping); err != nil {
+		return nil, errors.Join(err, e.Close())
 	}
 	if site.Declared() {
 		e.lender = &lender{}

@@ -58,7 +58,7 @@ func (e *Engine) openGate(ctx context.Context, gate []byte) error {
 	c.Labels[labelGate] = string(gate)
 	c.Host.RestartPolicy = container.RestartPolicy{Name: container.RestartPolicyAlways}
 	c.Host.Resources = resources(schema.Limits{Memory: 32 << 20, CPUs: 0.1, Pids: 32})
-	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, nil, nil, e.supportName("", roleGate, fmt.Sprint(time.Now().UnixMilli())))
+	created, err := e.createContainer(ctx, c, nil, e.supportName("", roleGate, fmt.Sprint(time.Now().UnixMilli())))
 	if err != nil {
 		return err
 	}

@@ -76,11 +76,11 @@ func (e *Engine) install(ctx context.Context) (installation, error) {
 
 	name := e.supportName("", roleHelper, e.programs.Helper.Version())
 	found, err := e.client.VolumeInspect(ctx, name)
-	if cerrdefs.IsNotFound(err) {
-		// The engine makes and fills the volume in one request, so a kill cannot leave it empty.
+	if cerrdefs.IsNotFound(err) || e.podman {
+		// Docker makes and fills the volume in one request, so a kill cannot leave it empty.
 		fill := e.supportMount("", roleHelper, name, schema.HelperDir)
-		fill.ReadOnly, fill.VolumeOptions.NoCopy = false, false
-		if err = e.seed(ctx, []mount.Mount{fill}, nil); err == nil {
+		fill.ReadOnly, fill.VolumeOptions.NoCopy = false, e.podman
+		if err = e.seed(ctx, []mount.Mount{fill}, func(id string) error { return e.copyHelper(ctx, id) }); err == nil {
 			found, err = e.client.VolumeInspect(ctx, name)
 		}
 	}
@@ -98,21 +98,7 @@ func (e *Engine) importProgram(ctx context.Context, name string, source HelperPr
 	if _, err := e.client.ImageInspect(ctx, name); !cerrdefs.IsNotFound(err) {
 		return err
 	}
-	version, err := e.version()
-	if err != nil {
-		return err
-	}
-	program, err := source.Binary(ctx, version.Arch)
-	if err != nil {
-		return err
-	}
-	root, err := archiveOf([]archived{
-		{name: schema.HelperDir, mode: 0o755, folder: true},
-		{name: wire.LinkDir, mode: 0o755, folder: true},
-		{name: wire.Program, mode: 0o555, data: program},
-		{name: path.Join(schema.HelperDir, resolverFile), mode: 0o444, data: []byte("nameserver " + wire.Resolver + "\n")},
-		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},
-	})
+	root, err := e.rootOf(ctx, source)
 	if err != nil {
 		return err
 	}
@@ -121,6 +107,40 @@ func (e *Engine) importProgram(ctx context.Context, name string, source HelperPr
 		return err
 	}
 	return followImageEvents(progress, func(imageEvent) {})
+}
+
+// rootOf returns an archive of a program's image, which ends with hostsFile.
+func (e *Engine) rootOf(ctx context.Context, source HelperProgram) (io.Reader, error) {
+	version, err := e.version()
+	if err != nil {
+		return nil, err
+	}
+	program, err := source.Binary(ctx, version.Arch)
+	if err != nil {
+		return nil, err
+	}
+	return archiveOf([]archived{
+		{name: schema.HelperDir, mode: 0o755, folder: true},
+		{name: wire.LinkDir, mode: 0o755, folder: true},
+		{name: wire.Program, mode: 0o555, data: program},
+		{name: path.Join(schema.HelperDir, resolverFile), mode: 0o444, data: []byte("nameserver " + wire.Resolver + "\n")},
+		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},
+	})
+}
+
+// copyHelper fills a seed's volume unless its last file is there. Podman fills one only for a container that starts.
+func (e *Engine) copyHelper(ctx context.Context, seed string) error {
+	if !e.podman {
+		return nil
+	}
+	if _, err := e.client.ContainerStatPath(ctx, seed, path.Join(schema.HelperDir, hostsFile)); !cerrdefs.IsNotFound(err) {
+		return err
+	}
+	root, err := e.rootOf(ctx, e.programs.Helper)
+	if err != nil {
+		return err
+	}
+	return e.client.CopyToContainer(ctx, seed, "/", root, container.CopyToContainerOptions{})
 }
 
 // supportMount mounts a supporting volume read-only, and has the engine make it if need be.
@@ -135,7 +155,7 @@ func (e *Engine) supportMount(address schema.Address, r role, name, target strin
 func (e *Engine) seed(ctx context.Context, mounts []mount.Mount, use func(id string) error) error {
 	config := &container.Config{Image: e.helperImage(), Cmd: []string{wire.Program}, Labels: e.labels("", roleSeed), NetworkDisabled: true}
 	host := &container.HostConfig{NetworkMode: "none", Mounts: mounts}
-	created, err := e.client.ContainerCreate(ctx, config, host, nil, nil, e.supportName("", roleSeed, nonce()))
+	created, err := e.createContainer(ctx, settings{config, host}, nil, e.supportName("", roleSeed, nonce()))
 	if err != nil {
 		return err
 	}

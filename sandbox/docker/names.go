@@ -17,6 +17,7 @@ const (
 	labelRecord  = schema.LabelPrefix + "record"
 	labelHolder  = schema.LabelPrefix + "holder"
 	labelGate    = schema.LabelPrefix + "gate"
+	labelAsked   = schema.LabelPrefix + "asked"
 	labelCopyOf  = schema.LabelPrefix + "copy-of"
 )
 

@@ -83,6 +83,9 @@ func (e *Engine) inspect(ctx context.Context, id string) (*container.InspectResp
 	if err != nil {
 		return nil, err
 	}
+	if e.podman {
+		fromPodman(&c)
+	}
 	return &c, nil
 }
 
@@ -216,6 +219,11 @@ func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) (fields []strin
 	// A container cannot gain its link to a gateway, or IPv6.
 	if out := e.originOfObject(object).WayOut; want.Sandbox.HasWayOut() && out.Volume == "" || needsIPv6Enabled(want.Sandbox) && !out.EnablesIPv6 {
 		fields = []string{"network.allow", "network.deny", "network.hosts"}
+	}
+	if runtime := cmp.Or(object.Spec.Sandbox.OCIRuntime, e.originOfObject(object).DefaultRuntime); !sharesKernel(runtime) {
+		if info, _ := e.info(); underGVisor(info, runtime) { // not every runsc can update a container
+			fields = append(fields, "restart", "limits.memory", "limits.swap", "limits.cpus", "limits.pids")
+		}
 	}
 	// A container cannot gain its first network, or lose the one that it was created with.
 	first, _ := e.firstNetworks.Load(object.ID)

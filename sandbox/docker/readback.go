@@ -112,13 +112,10 @@ func privilegesOf(host *container.HostConfig, o origin) (p schema.Privileges, se
 		p.Sysctls = maps.Clone(p.Sysctls)
 		delete(p.Sysctls, ipv6Switch)
 	}
-	for _, name := range host.CapAdd {
-		p.Capabilities = append(p.Capabilities, schema.CapabilityNamed(name))
-	}
 	for _, d := range host.Devices {
 		p.Devices = append(p.Devices, schema.Device(d.PathOnHost+":"+d.PathInContainer+":"+d.CgroupPermissions))
 	}
-	p.Capabilities, p.Devices = schema.SortSet(p.Capabilities), schema.SortSet(p.Devices)
+	p.Capabilities, p.Devices = capabilitiesNamed(host.CapAdd), schema.SortSet(p.Devices)
 	for _, option := range host.SecurityOpt {
 		if name, profile := securityOption(option); name == "seccomp" && profile == schema.SeccompUnconfined {
 			p.Seccomp = profile

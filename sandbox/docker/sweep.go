@@ -62,16 +62,20 @@ func (e *Engine) sweepVolumes(ctx context.Context, needed map[string]bool) (help
 	unused, err := e.client.VolumeList(ctx, volume.ListOptions{Filters: e.ours(filters.Arg("dangling", "true"))})
 	for _, v := range unused.Volumes {
 		r := e.roleOf(v.Name, v.Labels)
-		if r == roleHelper {
-			helpers++
-		}
 		if r == roleCopied {
 			if _, missing := e.client.VolumeInspect(ctx, v.Labels[labelCopyOf]); cerrdefs.IsNotFound(missing) {
 				err = errors.Join(err, e.removeVolume(ctx, v.Name))
 			}
 		}
 		if r == roleHelper || r == roleSecrets || r == roleLink || r == roleRules && !needed[v.Name] {
-			err = errors.Join(err, e.removeVolume(ctx, v.Name))
+			switch removal := e.removeVolume(ctx, v.Name); {
+			case e.podman && cerrdefs.IsConflict(removal): // it lists what matches either filter
+			case r == roleHelper:
+				helpers++
+				fallthrough
+			default:
+				err = errors.Join(err, removal)
+			}
 		}
 	}
 	return helpers, err

@@ -67,11 +67,19 @@ var completedFields = map[string]func(expected, actual settings) bool{
 	},
 	// These lists grow from release to release, and a user can only replace them whole.
 	"HostConfig.MaskedPaths": func(_, actual settings) bool {
-		return actual.Host.Privileged || containsAll(actual.Host.MaskedPaths, "/proc/kcore", "/proc/keys", "/proc/scsi", "/sys/firmware")
+		return actual.Host.Privileged || containsAll(actual.Host.MaskedPaths, maskedPaths()...)
 	},
 	"HostConfig.ReadonlyPaths": func(_, actual settings) bool {
-		return actual.Host.Privileged || containsAll(actual.Host.ReadonlyPaths, "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
+		return actual.Host.Privileged || containsAll(actual.Host.ReadonlyPaths, readonlyPaths()...)
 	},
+}
+
+func maskedPaths() []string {
+	return []string{"/proc/kcore", "/proc/keys", "/proc/scsi", "/sys/firmware"}
+}
+
+func readonlyPaths() []string {
+	return []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
 }
 
 func containsAll(list []string, wanted ...string) bool {
