@@ -11,8 +11,8 @@ import (
 	"github.com/sandform/sandform/internal/enginetest"
 )
 
-// runAdapted runs the scripts that match patterns under testdata/ on Docker, each with text before and after it.
-func runAdapted(t *testing.T, before, after string, patterns ...string) {
+// runAdapted runs the scripts that match patterns under testdata/ on Docker, as adapt rewrites them.
+func runAdapted(t *testing.T, adapt func(name, script string) string, patterns ...string) {
 	dir, testdata := t.TempDir(), filepath.Join(repository, "testdata")
 	for _, pattern := range patterns {
 		scripts, _ := filepath.Glob(filepath.Join(testdata, pattern+".txtar"))
@@ -22,7 +22,7 @@ func runAdapted(t *testing.T, before, after string, patterns ...string) {
 		for _, script := range scripts {
 			text, err := os.ReadFile(script)
 			if err == nil {
-				err = os.WriteFile(filepath.Join(dir, filepath.Base(script)), []byte(before+string(text)+after), 0o644)
+				err = os.WriteFile(filepath.Join(dir, filepath.Base(script)), []byte(adapt(strings.TrimSuffix(filepath.Base(script), ".txtar"), string(text))), 0o644)
 			}
 			if err != nil {
 				t.Fatal(err)
@@ -49,5 +49,6 @@ site "ssh" { docker = var.ssh }
 // TestSites runs beside two more engines, each with a network and a host name of its own: one over TLS, and one through sshd.
 func TestSites(t *testing.T) {
 	variables := enginetest.More(t, repository, "tls", "ssh")
-	runAdapted(t, "env "+strings.Join(variables, " ")+"\nenv PATH=$SSH_BIN:$PATH SF_VAR_tls=$TLS SF_VAR_ssh=$SSH\nexec cp -r $CERTIFICATES certificates\n", farSites, "sites/*")
+	before := "env " + strings.Join(variables, " ") + "\nenv PATH=$SSH_BIN:$PATH SF_VAR_tls=$TLS SF_VAR_ssh=$SSH\nexec cp -r $CERTIFICATES certificates\n"
+	runAdapted(t, func(_, script string) string { return before + script + farSites }, "sites/*")
 }

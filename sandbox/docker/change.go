@@ -50,6 +50,9 @@ func (e *Engine) Update(ctx context.Context, object *sandbox.Object, request san
 	}
 	if !reflect.DeepEqual(resources(was.Limits), resources(want.Limits)) || was.Restart != want.Restart {
 		update := container.UpdateConfig{Resources: resources(want.Limits), RestartPolicy: restartPolicy(want.Restart)}
+		if e.podman {
+			updateOnPodman(&update.Resources)
+		}
 		if _, err := e.client.ContainerUpdate(ctx, object.ID, update); err != nil && want.Limits.Memory < was.Limits.Memory {
 			return fmt.Errorf("its memory could not be lowered, probably as it uses more; -replace starts it afresh (%w)", err)
 		} else if err != nil {

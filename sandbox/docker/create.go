@@ -152,9 +152,11 @@ func (e *Engine) originOf(ctx context.Context, request sandbox.Request, setup *s
 func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o origin, setup *saltedSetup) error {
 	s := request.Spec.Sandbox
 	var mounts []mount.Mount
+	var targets []string
 	attach := func(name string) string {
 		target := "/volume" + strconv.Itoa(len(mounts))
 		mounts = append(mounts, mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, VolumeOptions: &mount.VolumeOptions{NoCopy: true}})
+		targets = append(targets, target)
 		return target
 	}
 	var files []archived
@@ -188,11 +190,7 @@ func (e *Engine) fillVolumes(ctx context.Context, request sandbox.Request, o ori
 			}
 			files = append(files, archived{name: target, folder: true, mode: mode, uid: uid, gid: gid})
 		}
-		archive, err := archiveOf(files)
-		if err != nil {
-			return err
-		}
-		return e.client.CopyToContainer(ctx, id, "/", archive, container.CopyToContainerOptions{})
+		return e.fill(ctx, id, targets, func() (io.Reader, error) { return archiveOf(files) })
 	})
 }
 

@@ -158,13 +158,12 @@ func (e *Engine) setRules(ctx context.Context, object *sandbox.Object, want sche
 		return err
 	}
 	const dir = "/volume"
-	archive, err := archiveOf(egressFiles(dir, want, nil))
 	state := e.supportMount(object.Address, roleRules, o.WayOut.Volume, dir)
-	if state.ReadOnly, err = false, cmp.Or(err, e.closeCompanion(ctx, object.Address, roleEgress)); err != nil {
+	if state.ReadOnly, err = false, e.closeCompanion(ctx, object.Address, roleEgress); err != nil {
 		return err
 	}
 	return e.seed(ctx, []mount.Mount{state}, func(id string) error {
-		return e.client.CopyToContainer(ctx, id, "/", archive, container.CopyToContainerOptions{})
+		return e.fill(ctx, id, []string{dir}, func() (io.Reader, error) { return archiveOf(egressFiles(dir, want, nil)) })
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/docker/cli/cli/connhelper"
@@ -80,6 +81,18 @@ func (at endpoint) exposed() bool {
 		return false
 	}
 	return u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
+}
+
+// base returns the start of a URL for the transport. Only TCP dials the URL's host.
+func (at endpoint) base() string {
+	address, direct := strings.CutPrefix(at.host, "tcp://")
+	switch {
+	case !direct:
+		return "http://" + client.DummyHost
+	case at.tls != nil:
+		return "https://" + address
+	}
+	return "http://" + address
 }
 
 func (at endpoint) options() (options []client.Opt, err error) {

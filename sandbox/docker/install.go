@@ -136,11 +136,7 @@ func (e *Engine) copyHelper(ctx context.Context, seed string) error {
 	if _, err := e.client.ContainerStatPath(ctx, seed, path.Join(schema.HelperDir, hostsFile)); !cerrdefs.IsNotFound(err) {
 		return err
 	}
-	root, err := e.rootOf(ctx, e.programs.Helper)
-	if err != nil {
-		return err
-	}
-	return e.client.CopyToContainer(ctx, seed, "/", root, container.CopyToContainerOptions{})
+	return e.fill(ctx, seed, []string{schema.HelperDir}, func() (io.Reader, error) { return e.rootOf(ctx, e.programs.Helper) })
 }
 
 // supportMount mounts a supporting volume read-only, and has the engine make it if need be.

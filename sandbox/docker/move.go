@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
@@ -83,7 +84,7 @@ func (e *Engine) copyVolume(ctx context.Context, from, to string) error {
 				return err
 			}
 			defer archive.Close()
-			return e.client.CopyToContainer(ctx, target, "/", archive, container.CopyToContainerOptions{})
+			return e.fill(ctx, target, []string{dir}, func() (io.Reader, error) { return archive, nil })
 		})
 	})
 }

@@ -220,10 +220,8 @@ func (e *Engine) Fixed(object *sandbox.Object, want schema.Spec) (fields []strin
 	if out := e.originOfObject(object).WayOut; want.Sandbox.HasWayOut() && out.Volume == "" || needsIPv6Enabled(want.Sandbox) && !out.EnablesIPv6 {
 		fields = []string{"network.allow", "network.deny", "network.hosts"}
 	}
-	if runtime := cmp.Or(object.Spec.Sandbox.OCIRuntime, e.originOfObject(object).DefaultRuntime); !sharesKernel(runtime) {
-		if info, _ := e.info(); underGVisor(info, runtime) { // not every runsc can update a container
-			fields = append(fields, "restart", "limits.memory", "limits.swap", "limits.cpus", "limits.pids")
-		}
+	if !e.canUpdate(object) {
+		fields = append(fields, "restart", "limits.memory", "limits.swap", "limits.cpus", "limits.pids")
 	}
 	// A container cannot gain its first network, or lose the one that it was created with.
 	first, _ := e.firstNetworks.Load(object.ID)
@@ -265,4 +263,14 @@ func (e *Engine) Inspect(ctx context.Context, object *sandbox.Object) (*sandbox.
 		return companion
 	})
 	return found, errors.Join(err, unread)
+}
+
+// canUpdate is false under gVisor, as not every runsc can, and on Podman for a container that is not running.
+func (e *Engine) canUpdate(object *sandbox.Object) bool {
+	runtime := cmp.Or(object.Spec.Sandbox.OCIRuntime, e.originOfObject(object).DefaultRuntime)
+	if e.podman || sharesKernel(runtime) {
+		return !e.podman || object.Running
+	}
+	info, _ := e.info() // the plan's checks report this
+	return !underGVisor(info, runtime)
 }

@@ -45,6 +45,12 @@ func (e *Engine) recognisePodman(ping types.Ping) error {
 	return err
 }
 
+// updateOnPodman adds the form in which Podman takes a new CPU limit.
+func updateOnPodman(r *container.Resources) {
+	const period = 100_000 // microseconds
+	r.CPUPeriod, r.CPUQuota = period, r.NanoCPUs*period/1e9
+}
+
 func checkPodman(spec schema.Spec, object func(field, reason string)) {
 	const openNetwork = "on Podman the members of a network can reach the host; use publish, or Docker"
 	s := spec.Sandbox
@@ -90,6 +96,10 @@ func forPodman(asked settings) settings {
 	text, _ := json.Marshal(c) // plain data
 	c.Labels, c.Host.Tmpfs = maps.Clone(asked.Labels), map[string]string{}
 	c.Labels[labelAsked] = string(text)
+	if !asked.Host.NetworkMode.IsHost() { // as Docker has it
+		c.Host.Sysctls = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
+		maps.Copy(c.Host.Sysctls, asked.Host.Sysctls)
+	}
 	for target, options := range asked.Host.Tmpfs {
 		owned := slices.DeleteFunc(strings.Split(options, ","), func(option string) bool {
 			return strings.HasPrefix(option, "uid=") || strings.HasPrefix(option, "gid=")

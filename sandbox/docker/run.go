@@ -58,7 +58,10 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 	if err := e.prepareShared(lasting, request.Spec.Sandbox); err != nil {
 		return 0, err
 	}
-	run := &Engine{client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, programs: e.programs, info: e.info, version: e.version, podman: e.podman}
+	run := &Engine{
+		client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, programs: e.programs,
+		info: e.info, version: e.version, podman: e.podman, base: e.base,
+	}
 	dismiss, err := hireJanitor(run.project, e.site)
 	if err != nil {
 		return 0, fmt.Errorf("starting the process that cleans up after a kill: %w", err)
