@@ -63,8 +63,8 @@ func Plan(ctx context.Context, source Source, options plan.Options) (*Review, er
 	s := &sites{}
 	defer s.close()
 	// The site is read while the rest of the configuration is evaluated.
-	config, err := source.load(schema.Options{Named: func(project, site string) {
-		go s.visit(ctx, route{project: project}.beside(site)).look() //nolint:errcheck // review gets the same result
+	config, err := source.load(schema.Options{Named: func(config *schema.Config, site string) {
+		go s.visit(ctx, routeTo(config, site)).look() //nolint:errcheck // review gets the same result
 	}})
 	if err != nil {
 		return nil, err

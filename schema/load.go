@@ -27,8 +27,8 @@ type Options struct {
 	ProjectOnly bool
 	// Suffix is added to the project's name, to make a twin that owns nothing of the project's.
 	Suffix string
-	// Named, if set, is told the project's name and one of its sites, before the rest is evaluated.
-	Named func(project, site string)
+	// Named, if set, is given the configuration and one of its sites once it has the project's name, before the rest is evaluated.
+	Named func(config *Config, site string)
 	// Run, if set, picks Config.OneShot. It needs no files.
 	Run *Run
 	// LockedAt, if set, locks the configuration from outside it.
@@ -303,7 +303,7 @@ func (l *loader) decodeProject(blocks hcl.Blocks) {
 	}
 	l.config.Project.Name += l.options.Suffix
 	if site := l.likelySite(); ok && site != "" && l.options.Named != nil && !l.Diagnostics.HasErrors() {
-		l.options.Named(l.config.Project.Name, site)
+		l.options.Named(l.config, site)
 	}
 }
 

@@ -150,7 +150,7 @@ func (e *Engine) readArchive(ctx context.Context, id, top string, view *rootfs.V
 	var err error
 	if top == "/" {
 		stream, err = e.client.ContainerExport(ctx, id)
-	} else if stream, _, err = e.client.CopyFromContainer(ctx, id, top); cerrdefs.IsNotFound(err) {
+	} else if stream, err = e.archiveAt(ctx, id, top); cerrdefs.IsNotFound(err) {
 		return nil
 	}
 	if err != nil {

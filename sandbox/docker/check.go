@@ -52,7 +52,7 @@ func (e *Engine) Check(ctx context.Context, proposals []sandbox.Proposal, leavin
 		}
 		if s := p.Spec.Sandbox; s != nil {
 			if checkSupport(info, s, object); underGVisor(info, s.OCIRuntime) {
-				checkGVisor(p, object)
+				checkGVisor(p, e.anchors, object)
 			}
 			for _, port := range s.Network.Publish {
 				if holder := e.portHolder(ctx, port, containers, leaving); holder != "" {

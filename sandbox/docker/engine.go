@@ -43,6 +43,7 @@ type Engine struct {
 	host     string
 	base     string      // of its API's URLs
 	site     schema.Site // with an absolute path to its certificates
+	anchors  schema.Anchors
 	project  string
 	owner    string // of the volumes and networks: the project, unless this is a run's
 	programs Programs
@@ -109,7 +110,7 @@ func ConnectTo(ctx context.Context, site schema.Site, anchors schema.Anchors, pr
 
 	lasting := context.WithoutCancel(ctx)
 	e := &Engine{
-		client: api, host: host, base: at.base(), site: site, project: project, owner: project, programs: programs,
+		client: api, host: host, base: at.base(), site: site, anchors: anchors, project: project, owner: project, programs: programs,
 		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
 		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
 	}

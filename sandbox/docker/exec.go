@@ -134,7 +134,7 @@ func whyUnreachable(ctx context.Context, err error) error {
 		return errors.New("the sandbox no longer exists; sandform apply makes it again")
 	case cerrdefs.IsConflict(err) && strings.Contains(err.Error(), "paused"):
 		return errors.New("the sandbox is paused; sandform apply resumes it")
-	case cerrdefs.IsConflict(err), strings.Contains(err.Error(), "is not running"):
+	case cerrdefs.IsConflict(err), strings.Contains(err.Error(), "is not running"), strings.Contains(err.Error(), "container state improper"):
 		return errors.New("the sandbox is not running; sandform status says why")
 	}
 	return err
@@ -155,9 +155,18 @@ func (s *execSession) await(ctx context.Context, request wire.Exec) error {
 	if request.Timeout > 0 {
 		overdue = time.After(request.Timeout + supervisorGrace)
 	}
+	look := time.After(orphanCheck)
 	for {
 		var reason error
 		select {
+		case <-look:
+			orphaned, possible := s.orphaned(ctx)
+			if orphaned {
+				return nil
+			} else if possible {
+				look = time.After(orphanCheck)
+			}
+			continue
 		case <-s.drained:
 			if reason = s.outputErr; reason == nil {
 				return nil
@@ -177,6 +186,18 @@ func (s *execSession) await(ctx context.Context, request wire.Exec) error {
 	}
 }
 
+const orphanCheck = 2 * time.Second
+
+// orphaned reports whether the sandbox's own kernel has ended under the command, which the engine may then never report as ended.
+func (s *execSession) orphaned(ctx context.Context) (orphaned, possible bool) {
+	c, err := s.engine.inspect(ctx, s.container)
+	if err != nil {
+		return false, true
+	}
+	possible = !sharesKernel(c.HostConfig.Runtime)
+	return possible && !c.State.Running, possible
+}
+
 func (s *execSession) running(ctx context.Context) bool {
 	state, err := s.engine.client.ContainerExecInspect(ctx, s.id)
 	return state.Running || err != nil && !cerrdefs.IsNotFound(err)
@@ -190,6 +211,11 @@ func (s *execSession) exitCode(ctx context.Context) (int, error) {
 		}
 		if !state.Running {
 			return state.ExitCode, nil
+		}
+		if wait == time.Second {
+			if orphaned, _ := s.orphaned(ctx); orphaned {
+				return killed, nil
+			}
 		}
 		time.Sleep(wait)
 	}

@@ -119,9 +119,13 @@ func (e *Engine) rootOf(ctx context.Context, source HelperProgram) (io.Reader, e
 	if err != nil {
 		return nil, err
 	}
+	linkMode := int64(0o755)
+	if e.podman { // which gives a volume the mode of the folder beneath it
+		linkMode = 0o1777
+	}
 	return archiveOf([]archived{
 		{name: schema.HelperDir, mode: 0o755, folder: true},
-		{name: wire.LinkDir, mode: 0o755, folder: true},
+		{name: wire.LinkDir, mode: linkMode, folder: true},
 		{name: wire.Program, mode: 0o555, data: program},
 		{name: path.Join(schema.HelperDir, resolverFile), mode: 0o444, data: []byte("nameserver " + wire.Resolver + "\n")},
 		{name: path.Join(schema.HelperDir, hostsFile), mode: 0o444, data: []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n")},

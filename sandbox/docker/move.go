@@ -79,7 +79,7 @@ func (e *Engine) copyVolume(ctx context.Context, from, to string) error {
 	}
 	return e.seed(ctx, mounted(from), func(source string) error {
 		return e.seed(ctx, mounted(to), func(target string) error {
-			archive, _, err := e.client.CopyFromContainer(ctx, source, dir)
+			archive, err := e.archiveAt(ctx, source, dir)
 			if err != nil {
 				return err
 			}

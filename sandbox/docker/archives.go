@@ -35,8 +35,10 @@ func (e *Engine) fill(ctx context.Context, seed string, dirs []string, open func
 		if err != nil {
 			return err
 		}
-		reader, writer := io.Pipe()
-		go func() { writer.CloseWithError(copyUnder(writer, archive, dir)) }()
+		reader := renamed(io.NopCloser(archive), func(name string) (string, bool) {
+			rest, under := strings.CutPrefix(path.Clean("/"+name)+"/", dir+"/")
+			return path.Clean("./" + rest), under
+		})
 		if err := errors.Join(e.putOnPodman(ctx, seed, dir, reader), reader.Close()); err != nil {
 			return err
 		}
@@ -44,13 +46,34 @@ func (e *Engine) fill(ctx context.Context, seed string, dirs []string, open func
 	return nil
 }
 
-// copyUnder copies the entries under dir, with names that start there.
-func copyUnder(to io.Writer, from io.Reader, dir string) error {
-	within := func(name string) (string, bool) {
-		rest, under := strings.CutPrefix(path.Clean("/"+name)+"/", dir+"/")
-		return path.Clean("./" + rest), under
+// archiveAt returns a path of a container, under its own name. Podman leaves that out for the top of a volume.
+func (e *Engine) archiveAt(ctx context.Context, id, at string) (io.ReadCloser, error) {
+	archive, _, err := e.client.CopyFromContainer(ctx, id, at)
+	if err != nil || !e.podman {
+		return archive, err
 	}
-	source, target := tar.NewReader(from), tar.NewWriter(to)
+	var top *string
+	return renamed(archive, func(name string) (string, bool) {
+		if top == nil {
+			if top = new(""); path.Clean("/"+name) == "/" {
+				*top = path.Base(at)
+			}
+		}
+		return path.Join(*top, name), true
+	}), nil
+}
+
+// renamed streams the entries of an archive that rename keeps, under the names that it gives, and closes the archive.
+func renamed(archive io.ReadCloser, rename func(name string) (string, bool)) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() {
+		defer archive.Close()
+		writer.CloseWithError(copyRenamed(tar.NewWriter(writer), tar.NewReader(archive), rename))
+	}()
+	return reader
+}
+
+func copyRenamed(target *tar.Writer, source *tar.Reader, rename func(name string) (string, bool)) error {
 	for {
 		header, err := source.Next()
 		if errors.Is(err, io.EOF) {
@@ -58,12 +81,12 @@ func copyUnder(to io.Writer, from io.Reader, dir string) error {
 		} else if err != nil {
 			return err
 		}
-		var under bool
-		if header.Name, under = within(header.Name); !under {
+		var kept bool
+		if header.Name, kept = rename(header.Name); !kept {
 			continue
 		}
-		if header.Typeflag == tar.TypeLink {
-			header.Linkname, _ = within(header.Linkname)
+		if header.Format = tar.FormatPAX; header.Typeflag == tar.TypeLink { // the new names may be longer
+			header.Linkname, _ = rename(header.Linkname)
 		}
 		if err := target.WriteHeader(header); err != nil {
 			return err
