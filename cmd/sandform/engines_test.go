@@ -24,12 +24,13 @@ var dialects = map[string]dialect{
 	"podman": {edits: [][2]string{
 		{`^ *join +=.*\n`, ""}, {`^network "shared".*\n`, ""},
 		{`^edit main.sf.hcl '"64MiB"' '"96MiB"'\n`, ""}, // it cannot update a container that has stopped
+		{`^get \$PORT`, "eventually 0 curl -sf -m 2 127.0.0.1:$$PORT\n$0"}, // it is slower to start
 	}},
 	"runsc": {
 		refused: []string{"egress", "credentials", "learn", "hidden-files", "hidden-moves", "startup-paths", "09-no-editing-its-own-rules"},
 		files:   "-- gvisor.sf.hcl --\n" + `profile "default" { oci_runtime = "runsc" }` + "\n",
 		edits: [][2]string{
-			{`^ *(join|publish|pids|hide) +=.*\n`, ""}, {`^edit main.sf.hcl '= 64'.*\n`, ""}, {`^! exec .*seq 100.*\nstderr 'fork'\n`, ""},
+			{`^ *(join|publish|pids|hide) +=.*\n`, ""}, {`^.*edit main.sf.hcl '= 64'.*\n`, ""}, {`^! exec .*seq 100.*\nstderr 'fork'\n`, ""},
 			{`^! exec sandform run job -set network.publish(?s:.*?)^wait server\n`, ""},
 			// It does not show these inside.
 			{`^stdout '\^(NoNewPrivs|Seccomp):.*\n`, ""}, {`^\[docker\] exec .*/sys/fs/cgroup.*\n(\[docker\] stdout.*\n)+`, ""},
