@@ -201,6 +201,13 @@ func (c *cluster) podsOf(ctx context.Context, workload string) ([]*live, error) 
 	return slices.DeleteFunc(found, func(pod *live) bool { return !isPodOf(pod, workload) }), err
 }
 
+// recentPodsOf is answered from the server's cache. Some servers read the whole namespace from storage for any other list.
+func (c *cluster) recentPodsOf(ctx context.Context, workload string) ([]*live, error) {
+	request := c.at(c.client.Get(), pods, "").Param("labelSelector", labelInstance+"="+workload).Param("resourceVersion", "0")
+	found, err := decode[struct{ Items []*live }](ctx, request)
+	return slices.DeleteFunc(found.Items, func(pod *live) bool { return !isPodOf(pod, workload) }), err
+}
+
 // Inspect waits for a pod that is on its way.
 func (c *cluster) Inspect(ctx context.Context, object *sandbox.Object) (seen *sandbox.Object, err error) {
 	if object.Spec.Sandbox == nil {
@@ -212,13 +219,17 @@ func (c *cluster) Inspect(ctx context.Context, object *sandbox.Object) (seen *sa
 		}
 		return c.networkObject(found), nil
 	}
+	if err := c.polling.Acquire(ctx, 1); err != nil {
+		return nil, context.Cause(ctx)
+	}
+	defer c.polling.Release(1)
 	var firstRunning time.Time
 	inTime, err := poll(ctx, startPatience, func() (bool, error) {
 		w, found, err := c.findWorkload(ctx, object)
 		if err != nil {
 			return false, err
 		}
-		itsPods, err := c.podsOf(ctx, w.name)
+		itsPods, err := c.recentPodsOf(ctx, w.name)
 		var now standing
 		if seen, now = c.sandboxObject(w, found, itsPods); err != nil || now.pending {
 			return false, err

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,6 +45,9 @@ type cluster struct {
 	// skew is how far the server's clock is ahead of this machine's.
 	skew atomic.Int64
 
+	// polling bounds the sandboxes that are asked after at once, as an apply may be waiting for thousands.
+	polling *semaphore.Weighted
+
 	catalog  catalog
 	version  func() (serverVersion, error)
 	helpers  sync.Map // GOARCH → func() (helperCopy, error)
@@ -52,7 +56,10 @@ type cluster struct {
 	network  networkFindings
 }
 
-const connectTimeout = 20 * time.Second
+const (
+	connectTimeout = 20 * time.Second
+	mostPolled     = 16
+)
 
 // Connect reaches a project's objects, and changes nothing. An empty kubeContext is the
 // kubeconfig's current one, and an empty namespace is that context's.
@@ -73,7 +80,7 @@ func Connect(ctx context.Context, project, kubeContext, namespace string, tools 
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
 
-	c := &cluster{project: project, namespace: namespace, tools: tools}
+	c := &cluster{project: project, namespace: namespace, tools: tools, polling: semaphore.NewWeighted(mostPolled)}
 	if err := c.dial(config); err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}

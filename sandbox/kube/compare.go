@@ -96,12 +96,12 @@ func (c *comparison) walk(path, field string, want, have any) {
 		}
 	case []any:
 		for i := range max(len(wantItems), len(have)) {
-			at := fmt.Sprintf("%s[%d]", path, i)
-			if i >= len(have) {
+			switch at := fmt.Sprintf("%s[%d]", path, i); {
+			case i >= len(have):
 				c.note(at, absent)
-			} else if i >= len(wantItems) {
+			case i >= len(wantItems):
 				c.note(at, summary(have[i]))
-			} else {
+			default:
 				c.walk(at, "", wantItems[i], have[i])
 			}
 		}
