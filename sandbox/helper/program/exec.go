@@ -31,6 +31,9 @@ func runExec(request wire.Exec) (int, error) {
 	if request.Rows > 0 {
 		setTerminalSize(request.Rows, request.Columns)
 	}
+	if err := adoptOrphans(); err != nil && request.Timeout > 0 {
+		return 0, fmt.Errorf("a timeout cannot be enforced here, as the kernel will not track the command's children: %w", err)
+	}
 	start := launch
 	if request.Watch {
 		var r recorder
@@ -50,6 +53,7 @@ func runExec(request wire.Exec) (int, error) {
 }
 
 func runHealth(timeout time.Duration, command []string) (int, error) {
+	_ = adoptOrphans() // without it a check still fails on time, though what it has daemonised lives on
 	code, err := supervise(func() (int, error) { return launch(command, nil) }, timeout, "")
 	if errors.Is(err, errTimeout) {
 		return 0, exitError{wire.ExitTimeout, fmt.Errorf("the health check took longer than %s", timeout)}
@@ -57,13 +61,17 @@ func runHealth(timeout time.Duration, command []string) (int, error) {
 	return code, err
 }
 
-// supervise runs a command. At the timeout it kills all that the command started and returns errTimeout.
-func supervise(start func() (pid int, err error), timeout time.Duration, stopMark string) (int, error) {
-	// As a subreaper this process inherits what daemonises, which so stays among its descendants.
+// adoptOrphans keeps what daemonises among this process's descendants. An older gVisor cannot.
+func adoptOrphans() error {
 	const setChildSubreaper = 36
 	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0); errno != 0 {
-		return 0, fmt.Errorf("the command's children could not be tracked: %w", errno)
+		return errno
 	}
+	return nil
+}
+
+// supervise runs a command. At the timeout it kills all that the command started and returns errTimeout.
+func supervise(start func() (pid int, err error), timeout time.Duration, stopMark string) (int, error) {
 	// The runtime's monitor, one to wait for children, one to run Go code, and one for the timer.
 	if err := reserveThreads(4); err != nil {
 		return 0, err
