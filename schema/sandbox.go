@@ -12,7 +12,7 @@ import (
 type Sandbox struct {
 	Name         string            `json:"name,omitempty" sf:"computed,inplace,neutral" doc:"The object's name in the runtime."`
 	Status       string            `json:"status,omitempty" sf:"computed,inplace,neutral" doc:"ok while it runs or once it has finished with status 0; otherwise what is wrong."`
-	Runtime      string            `json:"runtime,omitempty" doc:"docker, process or js. Default: the project's, else js with a script, docker with an image, and process otherwise."`
+	Runtime      string            `json:"runtime,omitempty" doc:"docker, process, js or kubernetes. Default: the project's, else js with a script, docker with an image, and process otherwise."`
 	Script       string            `json:"script,omitempty" sf:"long,neutral" doc:"JavaScript to run once, for the heap that it leaves."`
 	Snapshot     HostPath          `json:"snapshot,omitempty" sf:"neutral" doc:"A JavaScript heap to start from. A script runs on top of it."`
 	SnapshotHash string            `json:"snapshot_hash,omitempty" sf:"computed,neutral" doc:"The digest of that file."`

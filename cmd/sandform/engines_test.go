@@ -23,7 +23,7 @@ type dialect struct {
 var dialects = map[string]dialect{
 	"podman": {edits: [][2]string{
 		{`^ *join +=.*\n`, ""}, {`^network "shared".*\n`, ""},
-		{`^edit main.sf.hcl '"64MiB"' '"96MiB"'\n`, ""}, // it cannot update a container that has stopped
+		{`^edit main.sf.hcl '"64MiB"' '"96MiB"'\n`, ""},                    // it cannot update a container that has stopped
 		{`^get \$PORT`, "eventually 0 curl -sf -m 2 127.0.0.1:$$PORT\n$0"}, // it is slower to start
 	}},
 	"runsc": {

@@ -128,7 +128,7 @@ func (a *app) statusCommand() *cobra.Command {
 				Strays    []sandbox.Stray     `json:"strays"`
 			}{resources, strays})
 		}
-		rows := [][]string{{"ADDRESS", "STATE", "RUNTIME", "NAME", "PORTS", "LIMITS BY"}}
+		rows := [][]string{{"ADDRESS", "STATE", "SITE", "NAME", "PORTS", "LIMITS BY"}}
 		for _, r := range resources {
 			var ports []string
 			if r.Recorded != nil && r.Recorded.Sandbox != nil {
