@@ -91,6 +91,7 @@ func compareProcess(parent string, count, rounds int, peer float64) error {
 	for round := range rounds {
 		sandform := []string{"env", fmt.Sprintf("XDG_CACHE_HOME=%s/cache%d", dir, round), "XDG_STATE_HOME=" + dir + "/state", "sandform"}
 		applied, err := measure(dir, append(sandform, "apply", "-auto-approve")...)
+		time.Sleep(3 * time.Second) // until they are idle
 		processes, megabytes := residents(dir + "/state")
 		if _, failure := measure(dir, append(sandform, "destroy", "-auto-approve", "-destroy-data")...); err != nil || failure != nil {
 			return errors.Join(err, failure)

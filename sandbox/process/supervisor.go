@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,6 +115,7 @@ func (v *supervisor) run(creator *child.Conn) (err error) {
 	}
 	_ = child.Send(creator, child.Event{Started: true}) // if it was killed, the next apply finds the sandbox
 	creator.Close()
+	time.AfterFunc(time.Second, debug.FreeOSMemory) // what starting took, once the apply no longer needs the processor
 	v.attend(current)
 	return nil
 }
