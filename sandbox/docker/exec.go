@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,8 +18,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
-	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/sandbox/helper/caller"
 	"github.com/sandform/sandform/sandbox/helper/wire"
 )
 
@@ -34,24 +31,17 @@ const (
 
 // Exec runs a command under the helper's supervision.
 func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (int, error) {
-	if len(command.Args) == 0 {
-		return 0, errors.New("there is no command to run")
-	}
 	if !utf8.ValidString(strings.Join(slices.Concat(command.Args, command.Env), " ")) {
 		return 0, errors.New("an argument or a variable is not UTF-8, which Docker would alter")
 	}
-	request := wire.Exec{Token: rand.Text(), Timeout: command.Timeout, Workdir: command.Workdir, Watch: command.Watched != nil, Command: command.Args}
-	for _, entry := range command.Env {
-		name, _, _ := strings.Cut(entry, "=")
-		request.Keep = append(request.Keep, name)
+	request, marked, process, err := caller.Prepare(command)
+	if err != nil {
+		return 0, err
 	}
-	stdout, stderr := cmp.Or(command.Stdout, io.Discard), cmp.Or(command.Stderr, io.Discard)
-	marked := &markFilter{to: stderr, mark: []byte(request.TimeoutMark())}
+	request.Watch = command.Watched != nil
 	if terminal := command.Terminal; terminal != nil {
-		request.Rows, request.Columns = terminal.Size.Rows, terminal.Size.Columns
-		marked.to, stdout = stdout, marked
 		if request.Suspends = terminal.Suspend != nil; request.Suspends {
-			stdout = &markFilter{to: marked, mark: []byte(request.StopMark()), seen: func() {
+			process.Stdout = &caller.MarkFilter{To: marked, Mark: []byte(request.StopMark()), Seen: func() {
 				const sigcont = 18
 				terminal.Suspend()
 				_ = e.runHelper(ctx, id, wire.SignalArgs(request.Token, sigcont), nil, io.Discard) // it may have been ended meanwhile
@@ -59,7 +49,7 @@ func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (
 		}
 	}
 	options := container.ExecOptions{Cmd: request.Args(), Env: command.Env, Tty: command.Terminal != nil}
-	session, err := e.startExec(ctx, id, options, command.Stdin, stdout, marked)
+	session, err := e.startExec(ctx, id, options, process.Stdin, process.Stdout, process.Stderr)
 	if err != nil {
 		return 0, err
 	}
@@ -72,10 +62,10 @@ func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (
 		return 0, err
 	}
 	code, err := session.exitCode(ctx)
-	if err == nil && code == wire.ExitTimeout && marked.found {
+	if err == nil && code == wire.ExitTimeout && marked.Found {
 		return 0, sandbox.ErrTimeout
 	}
-	return code, cmp.Or(err, marked.flush())
+	return code, cmp.Or(err, marked.Flush())
 }
 
 // execSession is one exec that the engine has started.
@@ -230,7 +220,7 @@ func (s *execSession) control(ctx context.Context, args []string) error {
 		if err == nil || !s.running(ctx) {
 			return nil
 		}
-		if failure := new(helperFailure); !errors.As(err, failure) || failure.code != wire.ExitNoSuchExec {
+		if failure, _ := errors.AsType[caller.Failure](err); failure.Code != wire.ExitNoSuchExec {
 			return err
 		}
 	}
@@ -250,7 +240,7 @@ func (s *execSession) relayControls(ctx context.Context, token string, command s
 		case signal, open := <-signals:
 			if !open {
 				signals = nil
-			} else if number, known := linuxSignal(signal); known {
+			} else if number, known := caller.LinuxSignal(signal); known {
 				_ = s.control(ctx, wire.SignalArgs(token, number))
 			}
 		case size, open := <-sizes:
@@ -264,93 +254,37 @@ func (s *execSession) relayControls(ctx context.Context, token string, command s
 	}
 }
 
-// linuxSignal translates a signal of this machine's, whose numbers may be others.
-func linuxSignal(signal os.Signal) (int, bool) {
-	if number, ok := signal.(syscall.Signal); ok && runtime.GOOS == "linux" {
-		return int(number), true
-	}
-	number, known := map[string]int{
-		"hangup": 1, "interrupt": 2, "quit": 3, "killed": 9, "user defined signal 1": 10, "user defined signal 2": 12, "terminated": 15,
-	}[signal.String()]
-	return number, known
-}
-
-// helperFailure is the exit code and the complaint of one of the helper's own commands.
-type helperFailure struct {
-	code      int
-	complaint string
-}
-
-func (f helperFailure) Error() string {
-	line, _, _ := strings.Cut(strings.TrimSpace(f.complaint), "\n")
-	return cmp.Or(printable.Line(strings.TrimPrefix(line, "sandform: ")), fmt.Sprintf("the helper in the sandbox exited with %d", f.code))
-}
-
-// runHelper runs one of the helper's own commands.
-func (e *Engine) runHelper(ctx context.Context, id string, args []string, stdin io.Reader, stdout io.Writer) error {
-	// The sandbox's own Go settings are for its workload.
-	env := []string{"GOMAXPROCS=1", "GODEBUG=", "GOGC=100", "GOMEMLIMIT=off", "GOTRACEBACK=none"}
-	var complaint, opening firstBytes
-	session, err := e.startExec(ctx, id, container.ExecOptions{Cmd: args, Env: env}, stdin, io.MultiWriter(&opening, stdout), &complaint)
-	if err != nil {
-		return err
-	}
-	defer session.close()
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-session.drained:
-	}
-	// The engine reports on standard output that it could not start a process.
-	if bytes.HasPrefix(opening, []byte("OCI runtime exec failed")) {
-		return helperFailure{wire.ExitCannotStart, "the helper cannot start in the sandbox: " + string(opening)}
-	}
-	if session.outputErr != nil {
-		return session.outputErr
-	}
-	code, err := session.exitCode(ctx)
-	if err == nil && code != 0 {
-		return helperFailure{code, string(complaint)}
-	}
-	return err
-}
-
-// firstBytes keeps the start of a stream of any length.
-type firstBytes []byte
-
-func (b *firstBytes) Write(p []byte) (int, error) {
-	const most = 1024
-	*b = append(*b, p[:min(len(p), most-len(*b))]...)
-	return len(p), nil
-}
-
-// markFilter takes a mark out of a stream, however the stream is cut up. The mark's first byte occurs in it once.
-type markFilter struct {
-	to    io.Writer
-	mark  []byte
-	held  []byte // the start of the mark, perhaps
-	found bool
-	seen  func() // if set, called at each mark
-}
-
-func (f *markFilter) Write(p []byte) (int, error) {
-	data := append(bytes.Clone(f.held), p...)
-	if before, after, found := bytes.Cut(data, f.mark); found {
-		if f.found, data = true, slices.Concat(before, after); f.seen != nil {
-			defer f.seen()
+// helperIn starts the helper's own commands in a sandbox.
+func (e *Engine) helperIn(id string) caller.Helper {
+	return func(ctx context.Context, p caller.Process) (int, error) {
+		// The sandbox's own Go settings are for its workload.
+		env := []string{"GOMAXPROCS=1", "GODEBUG=", "GOGC=100", "GOMEMLIMIT=off", "GOTRACEBACK=none"}
+		var opening caller.FirstBytes
+		session, err := e.startExec(ctx, id, container.ExecOptions{Cmd: p.Args, Env: env}, p.Stdin, io.MultiWriter(&opening, p.Stdout), p.Stderr)
+		if err != nil {
+			return 0, err
 		}
+		defer session.close()
+		select {
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		case <-session.drained:
+		}
+		// The engine reports on standard output that it could not start a process.
+		if bytes.HasPrefix(opening, []byte("OCI runtime exec failed")) {
+			return 0, caller.Failure{Code: wire.ExitCannotStart, Complaint: "the helper cannot start in the sandbox: " + string(opening)}
+		}
+		if session.outputErr != nil {
+			return 0, session.outputErr
+		}
+		return session.exitCode(ctx)
 	}
-	f.held = nil
-	if start := bytes.LastIndexByte(data, f.mark[0]); start >= 0 && bytes.HasPrefix(f.mark, data[start:]) {
-		data, f.held = data[:start], data[start:]
-	}
-	_, err := f.to.Write(data)
-	return len(p), err
 }
 
-func (f *markFilter) flush() (err error) {
-	if len(f.held) > 0 {
-		_, err = f.to.Write(f.held)
-	}
-	return err
+func (e *Engine) runHelper(ctx context.Context, id string, args []string, stdin io.Reader, stdout io.Writer) error {
+	return e.helperIn(id).Run(ctx, args, stdin, stdout)
+}
+
+func (e *Engine) readHelper(ctx context.Context, id string, args []string, stdin io.Reader, read func(io.Reader) error) error {
+	return e.helperIn(id).Read(ctx, args, stdin, read)
 }

@@ -14,9 +14,6 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
-	"pgregory.net/rapid"
-
-	_ "github.com/sandform/sandform/internal/seeded"
 
 	"github.com/sandform/sandform/internal/enginetest"
 	"github.com/sandform/sandform/sandbox"
@@ -269,26 +266,4 @@ func TestExecUnderALowPidsLimit(t *testing.T) {
 	if snapshot, err := b.fromInside().Capture(t.Context(), b.id, &schema.Sandbox{}); err != nil || len(snapshot.Processes) != 1 {
 		t.Errorf("%+v, %v", snapshot, err)
 	}
-}
-
-func TestMarkFilterDropsOnlyTheMark(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		const mark = "\x00abc"
-		noise := rapid.StringOf(rapid.RuneFrom([]rune("\x00abx")))
-		before, after, marked := noise.Draw(t, "before"), noise.Draw(t, "after"), rapid.Bool().Draw(t, "marked")
-		stream := before + after
-		if marked {
-			stream = before + mark + after
-		}
-		var out bytes.Buffer
-		filter := &markFilter{to: &out, mark: []byte(mark)}
-		for stream != "" {
-			size := rapid.IntRange(1, len(stream)).Draw(t, "size")
-			_, _ = filter.Write([]byte(stream[:size]))
-			stream = stream[size:]
-		}
-		if err := filter.flush(); err != nil || out.String() != before+after || filter.found != marked {
-			t.Fatalf("got %q, found %v, %v", &out, filter.found, err)
-		}
-	})
 }

@@ -1,11 +1,9 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/sandform/sandform/sandbox"
-	"github.com/sandform/sandform/sandbox/helper/wire"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -90,9 +87,7 @@ func (c *cluster) createSandbox(ctx context.Context, request sandbox.Request, na
 	if written, err = c.apply(ctx, c.manifestOf(w)); err != nil {
 		return header{}, err
 	}
-	owned := secret{header: c.header(secrets, roleSecrets, name), Immutable: true, Data: private}
-	owned.Metadata.OwnerReferences = []ownerReference{{written.APIVersion, written.Kind, name, written.Metadata.UID}}
-	if _, err = c.apply(ctx, owned); err == nil {
+	if err = c.putSecret(ctx, written, private); err == nil {
 		w.uid, w.stage, w.stopped = written.Metadata.UID, stageLive, false
 		_, err = c.apply(ctx, c.manifestOf(w))
 	}
@@ -111,22 +106,6 @@ func (c *cluster) admit(ctx context.Context, w *workload) error {
 		return fmt.Errorf("the cluster refuses its pod: %w", err)
 	}
 	return nil
-}
-
-// secretFiles returns what the sandbox finds in schema.SecretsDir, by name.
-func secretFiles(request sandbox.Request) map[string][]byte {
-	files, variables := map[string][]byte{}, slices.Clone(request.Passed)
-	for _, s := range request.Spec.Sandbox.Secrets {
-		if s.As == schema.AsFile {
-			files[s.Name] = bytes.Clone(request.Secrets[s.Name])
-		} else {
-			variables = append(variables, s.Name+"="+string(request.Secrets[s.Name]))
-		}
-	}
-	if len(variables) > 0 {
-		files[path.Base(wire.Environment)] = []byte(strings.Join(variables, "\x00") + "\x00")
-	}
-	return files
 }
 
 // put makes a supporting object as it should be, if the name is free or the project's.
@@ -288,7 +267,7 @@ func (c *cluster) Update(ctx context.Context, object *sandbox.Object, request sa
 	if err := errors.Join(c.closeAll(), c.putAll(ctx, supports)); err != nil {
 		return err
 	}
-	if rules := (place{networkPolicies, rulesName(w.name)}); !slices.ContainsFunc(supports, func(s support) bool { return placeOf(s) == rules }) {
+	if rules, needed := rulesAmong(supports, w); !needed {
 		if err := c.remove(ctx, rules.kind, rules.name); err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ const safeSysctls = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv
 
 type objector func(field, format string, args ...any)
 
-func (c *cluster) Check(ctx context.Context, proposals []sandbox.Proposal, _ func(schema.Address) bool) (objections []sandbox.Objection, err error) {
+func (c *cluster) Check(ctx context.Context, proposals []sandbox.Proposal, changing func(schema.Address) bool) (objections []sandbox.Objection, err error) {
 	classes, taken := map[string]bool{}, map[place]bool(nil)
 	for _, p := range proposals {
 		s := p.Spec.Sandbox
@@ -54,7 +54,7 @@ func (c *cluster) Check(ctx context.Context, proposals []sandbox.Proposal, _ fun
 			}
 		}
 	}
-	return objections, nil
+	return append(objections, c.checkNames(proposals, changing)...), nil
 }
 
 func (c *cluster) hasRuntimeClass(ctx context.Context, name string) (bool, error) {
@@ -109,7 +109,7 @@ func checkSettings(s *schema.Sandbox, sets func(string) bool, object objector) {
 
 func checkNetwork(network schema.Connectivity, object objector) {
 	refuseName := func(field string, rule netrule.Rule) {
-		if rule.Name != "" && rule.Name != netrule.Anywhere {
+		if rule.Name != "" && rule.Name != netrule.Anywhere && !namesDNS(rule) {
 			object(field, "A NetworkPolicy knows addresses, and not names such as %s. Write its address or range.", rule.Name)
 		}
 	}

@@ -24,6 +24,7 @@ import (
 
 	"github.com/sandform/sandform/images"
 	"github.com/sandform/sandform/sandbox"
+	"github.com/sandform/sandform/schema"
 )
 
 // Tools are what a cluster needs from this machine.
@@ -54,6 +55,7 @@ type cluster struct {
 	closeAll func() error
 	claims   sync.Map // a volume's address → its claim's name
 	network  networkFindings
+	members  map[schema.Address]*schema.Sandbox // of any network, as Observe last saw them
 }
 
 const (

@@ -133,3 +133,33 @@ func TestJoiner(t *testing.T) {
 		}
 	}
 }
+
+func TestDNSTakesARule(t *testing.T) {
+	for _, test := range []struct{ allow, deny, want string }{
+		{"10.0.0.0/8:*", "", ""},
+		{"kube-dns.kube-system:53", "10.0.0.0/8", "UDP TCP"},
+		{"*:443", "*:80", "UDP TCP"},
+		{"*", "*:53/udp", "TCP"},
+		{"*", "*:53", ""},
+		{"*", "kube-dns.kube-system", ""},
+	} {
+		network := schema.Connectivity{Allow: []schema.Allowed{schema.Allowed(test.allow)}}
+		if test.deny != "" {
+			network.Deny = []schema.Destination{schema.Destination(test.deny)}
+		}
+		var open []string
+		for _, rule := range egressRules(network) {
+			if rule.To[0].IPBlock != nil {
+				continue
+			} else if len(rule.Ports) == 0 {
+				open = append(open, "everything")
+			}
+			for _, port := range rule.Ports {
+				open = append(open, port.Protocol)
+			}
+		}
+		if got := strings.Join(open, " "); got != test.want {
+			t.Errorf("%+v opens %q", test, got)
+		}
+	}
+}

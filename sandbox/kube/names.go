@@ -38,6 +38,7 @@ const (
 	rolePublish role = "publish" // Service: a sandbox's ports
 	rolePeers   role = "peers"   // Service: the names of the members of networks
 	roleSecrets role = "secrets" // Secret: a sandbox's
+	roleSeal    role = "seal"    // ConfigMap: goes when that Secret does
 	roleProbe   role = "probe"   // two pods and their NetworkPolicy
 	roleHelper  role = "helper"  // ConfigMap: a part of the helper
 	roleImage   role = "image"   // ConfigMap: where an image is, and its configuration

@@ -14,8 +14,6 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-const dnsPort = 53
-
 func (c *cluster) policy(r role, name string, selector *metav1.LabelSelector) specified[policySpec] {
 	return specified[policySpec]{c.header(networkPolicies, r, name), policySpec{PodSelector: *selector, PolicyTypes: []string{"Ingress", "Egress"}}}
 }
@@ -35,20 +33,19 @@ func (c *cluster) networkPolicy(address schema.Address, name string) specified[p
 	p := c.policy(roleResource, name, members)
 	p.header = c.resourceHeader(networkPolicies, address, name)
 	p.Spec.Ingress = []policyRule{{From: []policyPeer{{PodSelector: members}}}}
-	p.Spec.Egress = []policyRule{{To: []policyPeer{{PodSelector: members}}}, clusterDNS()}
+	p.Spec.Egress = []policyRule{{To: []policyPeer{{PodSelector: members}}}}
 	return p
-}
-
-func clusterDNS() policyRule {
-	return policyRule{
-		To:    []policyPeer{{NamespaceSelector: matching("kubernetes.io/metadata.name", "kube-system"), PodSelector: matching("k8s-app", "kube-dns")}},
-		Ports: []policyPort{{Protocol: "UDP", Port: dnsPort}, {Protocol: "TCP", Port: dnsPort}},
-	}
 }
 
 func (c *cluster) peersName() string { return dnsName(c.project) + "-peers-0" }
 
 func rulesName(workload string) string { return workload + "." + string(roleRules) }
+
+// rulesAmong returns where a sandbox's own policy goes, and whether it is to have one.
+func rulesAmong(supports []support, w *workload) (rules place, needed bool) {
+	rules = place{networkPolicies, rulesName(w.name)}
+	return rules, slices.ContainsFunc(supports, func(s support) bool { return placeOf(s) == rules })
+}
 
 // support is a supporting object as it should be.
 type support interface {
@@ -106,11 +103,11 @@ func everywhere() []netip.Prefix {
 
 // egressRules subtracts deny from allow, since a NetworkPolicy can only allow.
 func egressRules(network schema.Connectivity) (rules []policyRule) {
-	deny, resolves := parseRules(network.Deny, netrule.Parse), false
+	deny := parseRules(network.Deny, netrule.Parse)
 	for _, allow := range parseRules(network.Allow, netrule.ParseAllow) {
 		ranges, withheld := []netip.Prefix{allow.Addresses}, netrule.Withheld(allow)
 		if allow.Name == netrule.Anywhere {
-			ranges, resolves = everywhere(), true
+			ranges = everywhere()
 		}
 		for _, protocol := range []netrule.Protocol{netrule.TCP, netrule.UDP} {
 			for _, addresses := range ranges {
@@ -121,10 +118,7 @@ func egressRules(network schema.Connectivity) (rules []policyRule) {
 			}
 		}
 	}
-	if resolves {
-		rules = append(rules, clusterDNS())
-	}
-	return rules
+	return append(rules, dnsRules(network)...)
 }
 
 // subtract cuts a rule's ports wherever a denial begins or ends, and gives each stretch its exceptions.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -79,6 +80,7 @@ func (c *cluster) Observe(ctx context.Context) (*sandbox.Inventory, error) {
 	c.network.setForeign(foreign)
 
 	closed, opened := supportFault(c.closedPolicy(), supports), map[string]bool{}
+	secretHolders, members := map[string]*schema.Sandbox{}, map[schema.Address]*schema.Sandbox{}
 	for _, found := range workloads {
 		w, err := c.workloadOf(found)
 		if err != nil {
@@ -88,25 +90,37 @@ func (c *cluster) Observe(ctx context.Context) (*sandbox.Inventory, error) {
 			continue
 		}
 		object, _ := c.sandboxObject(w, found, podsOf[w.name])
+		if w.Secret && !object.Unfinished {
+			secretHolders[w.name] = object.Spec.Sandbox
+		}
+		if len(w.Spec.Network.Join) > 0 && !object.Aside {
+			members[w.address] = w.Spec
+		}
 		fault := closed
-		for _, s := range c.supportOf(w) {
-			if fault == "" && !w.stopped {
-				fault = supportFault(s, supports)
-			}
+		if fault == "" && !w.stopped {
+			fault = c.networkFault(w, supports)
 		}
 		if s := object.Spec.Sandbox; fault != "" && object.Running && s.Status == schema.StatusOK {
 			object.State, s.Status = fault, fault
 		}
 		inventory.Objects = append(inventory.Objects, object)
-		// One that was there before the sandbox has been through unenforced_network.
+		// One that was so before the sandbox, and selects it as it was planned, has been through unenforced_network.
+		planned := c.network.opening(c, w, nil)
 		for _, policy := range c.network.opening(c, w, currentPod(podsOf[w.name])) {
-			if m := policy.Metadata; !m.CreationTimestamp.Before(object.Created) && !opened[m.Name] {
+			if m := policy.Metadata; !opened[m.Name] && (!m.lastWritten().Before(object.Created) || !slices.Contains(planned, policy)) {
 				opened[m.Name] = true
 				stray(policy, "opens the network of "+string(w.address))
 			}
 		}
+		delete(podsOf, w.name)
 	}
-	return inventory, nil
+	for _, name := range slices.Sorted(maps.Keys(podsOf)) {
+		for _, pod := range podsOf[name] {
+			stray(pod, "has outlived its workload")
+		}
+	}
+	c.members = members
+	return inventory, c.checkSeals(ctx, secretHolders)
 }
 
 // isPodOf reports whether a workload made the pod: a Job itself, or a Deployment through a ReplicaSet.
@@ -118,6 +132,19 @@ func isPodOf(pod *live, workload string) bool {
 
 // faultPrefix starts the status of a sandbox that runs, but whose network is not as it was applied.
 const faultPrefix = "running, but its "
+
+func (c *cluster) networkFault(w *workload, supports map[place]*live) string {
+	wanted := c.supportOf(w)
+	for _, s := range wanted {
+		if fault := supportFault(s, supports); fault != "" {
+			return fault
+		}
+	}
+	if rules, needed := rulesAmong(wanted, w); !needed && supports[rules] != nil { // as an update that was cut short leaves it
+		return fmt.Sprintf("%s%s %s was added", faultPrefix, rules.kind.name, rules.name)
+	}
+	return ""
+}
 
 func supportFault(want support, supports map[place]*live) string {
 	at := placeOf(want)

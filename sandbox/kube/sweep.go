@@ -37,6 +37,13 @@ func (c *cluster) Sweep(ctx context.Context) error {
 			used[place{configMaps, name}] = true
 		}
 	}
+	if closed := placeOf(c.closedPolicy()); !used[closed] { // a pod that has outlived its workload must stay shut in
+		left, err := list[header](ctx, c, pods, c.ours(roleResource))
+		if err != nil {
+			return err
+		}
+		used[closed] = len(left) > 0
+	}
 	parts, err := list[header](ctx, c, configMaps, c.ours(roleHelper))
 	for _, part := range parts {
 		part.kind = configMaps

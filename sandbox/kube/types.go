@@ -20,14 +20,25 @@ type header struct {
 func (h header) head() header { return h }
 
 type metadata struct {
-	Name              string            `json:"name,omitempty"`
-	UID               string            `json:"uid,omitempty"`
-	ResourceVersion   string            `json:"resourceVersion,omitempty"`
-	Labels            map[string]string `json:"labels,omitempty"`
-	Annotations       map[string]string `json:"annotations,omitempty"`
-	OwnerReferences   []ownerReference  `json:"ownerReferences,omitempty"`
-	CreationTimestamp time.Time         `json:"creationTimestamp,omitzero"`
-	DeletionTimestamp time.Time         `json:"deletionTimestamp,omitzero"`
+	Name              string                     `json:"name,omitempty"`
+	UID               string                     `json:"uid,omitempty"`
+	ResourceVersion   string                     `json:"resourceVersion,omitempty"`
+	Labels            map[string]string          `json:"labels,omitempty"`
+	Annotations       map[string]string          `json:"annotations,omitempty"`
+	OwnerReferences   []ownerReference           `json:"ownerReferences,omitempty"`
+	CreationTimestamp time.Time                  `json:"creationTimestamp,omitzero"`
+	DeletionTimestamp time.Time                  `json:"deletionTimestamp,omitzero"`
+	ManagedFields     []struct{ Time time.Time } `json:"managedFields,omitempty"`
+}
+
+func (m metadata) lastWritten() time.Time {
+	last := m.CreationTimestamp
+	for _, write := range m.ManagedFields {
+		if write.Time.After(last) {
+			last = write.Time
+		}
+	}
+	return last
 }
 
 func (m metadata) leaving() bool { return !m.DeletionTimestamp.IsZero() }

@@ -27,22 +27,33 @@ const (
 	controlTimeout = 20 * time.Second
 )
 
-// Exec implements sandbox.Access's for one sandbox. The command's variables travel on the helper's command line.
-func (h Helper) Exec(ctx context.Context, command sandbox.Command) (int, error) {
+// Prepare returns a command's request, and its streams with the filter that finds the timeout's mark in them.
+// It is left to the runtime to deliver the command's variables and to set the process's Args.
+func Prepare(command sandbox.Command) (request wire.Exec, marked *MarkFilter, process Process, err error) {
 	if len(command.Args) == 0 {
-		return 0, errors.New("there is no command to run")
+		return request, nil, process, errors.New("there is no command to run")
 	}
-	request := wire.Exec{Token: rand.Text(), Timeout: command.Timeout, Workdir: command.Workdir, Env: command.Env, Command: command.Args}
+	request = wire.Exec{Token: rand.Text(), Timeout: command.Timeout, Workdir: command.Workdir, Command: command.Args}
 	for _, entry := range command.Env {
 		name, _, _ := strings.Cut(entry, "=")
 		request.Keep = append(request.Keep, name)
 	}
-	marked := &MarkFilter{To: cmp.Or(command.Stderr, io.Discard), Mark: []byte(request.TimeoutMark())}
-	process := Process{Stdin: command.Stdin, Stdout: cmp.Or(command.Stdout, io.Discard), Stderr: marked, Terminal: command.Terminal}
+	marked = &MarkFilter{To: cmp.Or(command.Stderr, io.Discard), Mark: []byte(request.TimeoutMark())}
+	process = Process{Stdin: command.Stdin, Stdout: cmp.Or(command.Stdout, io.Discard), Stderr: marked, Terminal: command.Terminal}
 	if terminal := command.Terminal; terminal != nil {
 		request.Rows, request.Columns = terminal.Size.Rows, terminal.Size.Columns
 		marked.To, process.Stdout = process.Stdout, marked
 	}
+	return request, marked, process, nil
+}
+
+// Exec implements sandbox.Access's for one sandbox. The command's variables travel on the helper's command line.
+func (h Helper) Exec(ctx context.Context, command sandbox.Command) (int, error) {
+	request, marked, process, err := Prepare(command)
+	if err != nil {
+		return 0, err
+	}
+	request.Env = command.Env
 	process.Args = request.Args()
 
 	running, stop := context.WithCancel(ctx)
