@@ -66,6 +66,7 @@ func (c *cluster) createSandbox(ctx context.Context, request sandbox.Request, na
 	if w.origin, err = c.originOf(ctx, request.Spec.Sandbox); err != nil {
 		return header{}, err
 	}
+	w.Gated = c.network.enforced()
 	private := secretFiles(request)
 	w.Supersedes, w.Secret, w.Claims = request.Supersedes, len(private) > 0, map[string]string{}
 	for _, m := range w.Spec.Mounts {

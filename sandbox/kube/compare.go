@@ -57,6 +57,7 @@ var (
 		// A LimitRange may add these, which only narrow.
 		"containers[0].resources.limits.ephemeral-storage", "containers[0].resources.requests.ephemeral-storage",
 		"initContainers[0].resources.limits.ephemeral-storage", "initContainers[0].resources.requests.ephemeral-storage",
+		"initContainers[1].resources.limits.ephemeral-storage", "initContainers[1].resources.requests.ephemeral-storage",
 	}
 	servicesOwn = []string{"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"}
 	// A Job's template cannot change, so its labels are those that the server added as it was made.

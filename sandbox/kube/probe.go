@@ -66,6 +66,13 @@ func (n *networkFindings) setForeign(policies []*live) {
 	}
 }
 
+// enforced reports whether a probe has passed.
+func (n *networkFindings) enforced() bool {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	return n.probed && n.leak == ""
+}
+
 // opening lists the foreign policies that a sandbox's pod is under, or would be if it is nil.
 func (n *networkFindings) opening(c *cluster, w *workload, pod *live) (policies []*live) {
 	n.mutex.Lock()

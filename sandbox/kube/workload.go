@@ -21,6 +21,8 @@ const (
 	originVersion    = 1
 	sandboxContainer = "sandbox"
 	clusterDomain    = "cluster.local"
+	// gatePatience is how long a command waits for a network that may never look closed.
+	gatePatience = 30 * time.Second
 )
 
 // origin is all that a workload is made from. It is kept in an annotation, and holds no secret.
@@ -31,6 +33,7 @@ type origin struct {
 	Helper     helperCopy        `json:"helper"`
 	Claims     map[string]string `json:"claims,omitempty"` // by the volume's address
 	Secret     bool              `json:"secret,omitempty"`
+	Gated      bool              `json:"gated,omitempty"` // its command waits for the network to close
 	Supersedes string            `json:"supersedes,omitempty"`
 }
 
@@ -112,6 +115,12 @@ func (c *cluster) templateOf(w *workload) *podTemplate {
 	t := &podTemplate{Metadata: metadata{Labels: c.labels(roleResource)}, Spec: c.helperPod(w.origin, first.Args())}
 	labels, pod, main := t.Metadata.Labels, &t.Spec, &t.Spec.Containers[0]
 	labels[labelSandbox], labels[labelInstance] = c.stem(w.address), w.name
+
+	if w.Gated { // many plugins leave a new pod open for seconds
+		gate := *main
+		gate.Name, gate.Command = "closed", wire.AwaitClosedArgs(gatePatience)
+		pod.InitContainers = append(pod.InitContainers, gate)
+	}
 
 	// With no grace at all, a pod leaves the API before it has stopped.
 	pod.Hostname, pod.TerminationGracePeriodSeconds = hostname(w.address), max(seconds(s.StopTimeout), 1)

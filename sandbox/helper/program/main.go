@@ -103,6 +103,11 @@ func run(args []string) (int, error) {
 	case verb == wire.Reach && len(operands) > 0:
 		reach(operands[0], operands[1:])
 		return 0, nil
+	case verb == wire.AwaitClosed && len(operands) == 1:
+		if patience, err := time.ParseDuration(operands[0]); err == nil {
+			awaitClosed(patience)
+			return 0, nil
+		}
 	case verb == wire.Ready:
 		return 0, nil
 	case verb == "scan" && len(operands) == 0:

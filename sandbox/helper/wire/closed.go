@@ -1,0 +1,11 @@
+package wire
+
+import "time"
+
+// AwaitClosed is the verb that waits until a pod is under its NetworkPolicy.
+const AwaitClosed = "await-closed"
+
+// AwaitClosedArgs returns the command line that ends once the cluster's API server is out of reach, or after patience.
+func AwaitClosedArgs(patience time.Duration) []string {
+	return []string{Program, AwaitClosed, patience.String()}
+}
