@@ -160,7 +160,7 @@ func TestGuardrailsGoByMeaning(t *testing.T) {
 	const lock = "project { locked = true }"
 	guardrailsOf := func(old, replacement string) *Guardrails {
 		files := mainFile(guarded)
-		files["signers"], files["banned.txt"], files["lock.hcl"] = "ann key\n", "banned", lock
+		files["signers"], files["banned.txt"], files["lock.hcl"] = "ann key\ncat key\ndan key\n", "banned", lock
 		for name, text := range files {
 			files[name] = strings.Replace(text, old, replacement, 1)
 		}
@@ -190,7 +190,7 @@ func TestGuardrailsGoByMeaning(t *testing.T) {
 	}
 
 	files := mainFile(guarded)
-	files["signers"], files["banned.txt"], files["lock.hcl"] = "ann key\n", "", lock
+	files["signers"], files["banned.txt"], files["lock.hcl"] = "ann key\ncat key\ndan key\n", "", lock
 	if differences := DiffGuardrails(before, mustLoad(t, files, Options{}).Guardrails(nil)); accessOf(differences) != Widens {
 		t.Errorf("a change in a file that a policy reads: %+v", differences)
 	}

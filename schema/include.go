@@ -142,7 +142,7 @@ func (p HostPath) from(dir HostPath) HostPath {
 
 // baseIn returns the functions, and path.module, of a file in another folder.
 func (e *evaluator) baseIn(dir string) *hcl.EvalContext {
-	there := &evaluator{pass: &pass{anchors: Anchors{Dir: dir, Home: e.anchors.Home}, inputs: e.inputs, commit: e.commit}}
+	there := &evaluator{pass: &pass{anchors: Anchors{Dir: dir, Home: e.anchors.Home}, inputs: e.inputs, functionInputs: e.functionInputs, commit: e.commit}}
 	base := there.newBase()
 	paths := base.Variables["path"].AsValueMap() // absolute, as a value may be used in a third folder
 	paths["module"], paths["root"] = cty.StringVal(filepath.ToSlash(dir)), cty.StringVal(filepath.ToSlash(e.anchors.Dir))
