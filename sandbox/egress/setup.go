@@ -10,7 +10,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/http/httpproxy"
 )
@@ -54,9 +56,9 @@ func NewSetup(credentials []Credential) (s Setup, err error) {
 	if proxy, err := url.Parse(s.Proxy); s.Proxy != "" && (err != nil || proxy.Hostname() == "" || proxy.Scheme != "http" && proxy.Scheme != "https") {
 		return s, errors.New("HTTPS_PROXY is not an http:// or https:// address, so the sandbox's connections cannot go through it")
 	}
-	named := cmp.Or(os.Getenv("SSL_CERT_FILE"), os.Getenv("SSL_CERT_DIR"), os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("REQUESTS_CA_BUNDLE"), os.Getenv("CURL_CA_BUNDLE"))
-	if len(credentials) > 0 || s.Proxy != "" || named != "" {
-		s.Roots = hostRoots()
+	if named := namedRoots(); s.checksServers() || named != (rootPaths{}) {
+		read, _ := rootsRead.LoadOrStore(named, sync.OnceValue(named.read))
+		s.Roots = read.(func() []byte)()
 	}
 	if len(credentials) == 0 {
 		return s, nil
@@ -68,20 +70,47 @@ func NewSetup(credentials []Credential) (s Setup, err error) {
 	return s, err
 }
 
+// checksServers reports whether the gateway itself may speak TLS.
+func (s Setup) checksServers() bool { return len(s.Credentials) > 0 || s.Proxy != "" }
+
+// Outside returns what the gateway needs, which is less than the sandbox was given.
+func (s Setup) Outside() Setup {
+	if !s.checksServers() {
+		s.Roots = nil
+	}
+	return s
+}
+
 // systemBundles are where Debian, Fedora, SUSE, and Alpine and macOS keep their CAs.
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 
-// hostRoots returns certificates alone, since the files may hold keys too.
-func hostRoots() []byte {
-	files := systemBundles
-	if own := os.Getenv("SSL_CERT_FILE"); own != "" {
-		files = []string{own}
+// rootPaths are where the environment says that CAs are.
+type rootPaths struct{ file, folders, node, requests, curl string }
+
+func namedRoots() rootPaths {
+	return rootPaths{
+		os.Getenv("SSL_CERT_FILE"), os.Getenv("SSL_CERT_DIR"), os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("REQUESTS_CA_BUNDLE"), os.Getenv("CURL_CA_BUNDLE"),
 	}
-	files = append([]string{os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("REQUESTS_CA_BUNDLE"), os.Getenv("CURL_CA_BUNDLE")}, files...)
-	for _, dir := range filepath.SplitList(cmp.Or(os.Getenv("SSL_CERT_DIR"), "/etc/ssl/certs")) {
+}
+
+// rootsRead maps rootPaths to their one reading. Like Go's own pool, it lasts as long as the process.
+var rootsRead sync.Map
+
+// read returns certificates alone, since the files may hold keys too.
+func (named rootPaths) read() []byte {
+	files := systemBundles
+	if named.file != "" {
+		files = []string{named.file}
+	}
+	files = slices.Compact(append([]string{named.node, named.requests, named.curl}, files...))
+	for _, dir := range filepath.SplitList(cmp.Or(named.folders, "/etc/ssl/certs")) {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			files = append(files, filepath.Join(dir, entry.Name()))
+			path := filepath.Join(dir, entry.Name())
+			// OpenSSL's hashed names are links to their neighbours.
+			if to, err := os.Readlink(path); err != nil || strings.Contains(to, "/") {
+				files = append(files, path)
+			}
 		}
 	}
 	var roots bytes.Buffer

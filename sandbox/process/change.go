@@ -106,7 +106,7 @@ func (s *site) supervise(ctx context.Context, f folder, request sandbox.Request)
 	}
 	go supervisor.Wait() //nolint:errcheck // it is only reaped, should this program outlive it
 	theirs.Close()
-	return exchange(link, charge{launch, setup})
+	return exchange(link, charge{launch, setup.Outside()})
 }
 
 // exchange sends a message, and returns the error that the answer holds.
