@@ -30,6 +30,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/sandform/sandform/internal/enginetest"
 )
 
 // The tests whose names start with TestKubernetes run beside the cluster of scripts/with-cluster.
@@ -69,7 +71,15 @@ func kubectl(project, stdin string, args ...string) (string, error) {
 	return string(output), err
 }
 
-func adminConfig() string  { return os.Getenv("SANDFORM_TEST_KUBECONFIG") }
+// adminConfig panics, since with no kubeconfig kubectl would take the user's own.
+func adminConfig() string {
+	config, err := enginetest.Kubeconfig()
+	if err != nil {
+		log.Panic(err)
+	}
+	return config
+}
+
 func kubectlCache() string { return filepath.Join(private, "kubectl") }
 
 // clusterRegistry serves busybox until the tests end, in the network namespace that they share with the node.
@@ -140,11 +150,7 @@ var kubernetesDriver = &driver{
 	name:          "kubernetes",
 	image:         func() string { return clusterRegistry() + "/busybox:test" },
 	unenforceable: `oci_runtime = "no-such-runtime"`,
-	require: func(t *testing.T) {
-		if adminConfig() == "" {
-			t.Skip("no private cluster; run scripts/test")
-		}
-	},
+	require:       func(t *testing.T) { enginetest.RequireCluster(t) },
 	prepare: func(env *testscript.Env, project string) error {
 		configs := filepath.Join(private, "kubeconfigs", project)
 		env.Setenv("KUBECONFIG", filepath.Join(configs, "apply"))

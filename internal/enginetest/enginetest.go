@@ -1,4 +1,4 @@
-// Package enginetest gives tests the real Docker engine that scripts/test provides.
+// Package enginetest gives tests the real Docker engines and the real cluster that scripts/test provides.
 package enginetest
 
 import (

@@ -4,20 +4,16 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
-	"os"
 	"testing"
 	"time"
 
+	"github.com/sandform/sandform/internal/enginetest"
 	"github.com/sandform/sandform/state"
 )
 
 // connect reaches the cluster of scripts/with-cluster. Sandboxes are tested through the command, in testdata/kubernetes.
 func connect(t *testing.T, project, namespace string) *cluster {
-	config := os.Getenv("SANDFORM_TEST_KUBECONFIG")
-	if config == "" {
-		t.Skip("no private cluster; run scripts/test")
-	}
-	t.Setenv("KUBECONFIG", config)
+	t.Setenv("KUBECONFIG", enginetest.RequireCluster(t))
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	runtime, err := Connect(t.Context(), project, "", namespace, Tools{})
 	must(t, err)
