@@ -13,8 +13,8 @@ import (
 const auditedFiles = 20_000
 
 // compareAudit times a whole drift check of one unchanged sandbox with a writable root, beside docker diff.
-func compareAudit(parent string, runs int) error {
-	dir := filepath.Join(parent, "audit")
+func compareAudit(b bench) error {
+	dir := b.dir
 	for i := range auditedFiles {
 		path := filepath.Join(dir, "files", fmt.Sprint(i/100), fmt.Sprint(i))
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -47,7 +47,7 @@ sandbox "s" {
 	}
 
 	var own, peer []float64
-	for range runs {
+	for range b.rounds * b.plans {
 		drift, err := measure(dir, "sandform", "drift")
 		if err != nil {
 			return err
@@ -58,8 +58,6 @@ sandbox "s" {
 		}
 		own, peer = append(own, drift.milliseconds), append(peer, diff.milliseconds)
 	}
-	fmt.Println("| Measure | `sandform drift` | `docker diff` | Ratio |")
-	fmt.Println("|---|---|---|---|")
-	fmt.Printf("| Audit of %d unchanged files, ms | %.0f | %.0f | %.1f |\n", auditedFiles, median(own), median(peer), median(peer)/median(own))
+	b.report(row{"`drift` of " + thousands(auditedFiles) + " unchanged files", milliseconds, median(own), "`docker diff`", median(peer), faster(10)})
 	return nil
 }

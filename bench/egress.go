@@ -18,7 +18,8 @@ import (
 )
 
 // compareEgress runs one client against servers on loopback: directly, through each runtime's gateway, and through sandbox-runtime's proxy.
-func compareEgress(dir string, rounds int) error {
+func compareEgress(b bench) error {
+	dir := b.dir
 	world := mockhost.Start(io.Discard, "")
 	defer world.Close()
 	bulk, err := net.Listen("tcp", "127.0.0.1:0")
@@ -49,12 +50,13 @@ func compareEgress(dir string, rounds int) error {
 			"-allow", "bench.test:*", "-set", "network.hosts.bench.test=127.0.0.1", "--", self, clientVerb,
 		}, at("bench.test"))
 	}
+	names := []string{"direct", "process", "docker", "sandbox-runtime"}
 	contenders := [][]string{
 		append([]string{self, clientVerb}, at("127.0.0.1")...), sandform("process"), sandform("docker"),
 		{"srt", "--settings", settings, self, clientVerb, at("127.0.0.1")[0]},
 	}
 	results := make([][]clientResult, len(contenders))
-	for range rounds {
+	for range b.rounds {
 		for i, args := range contenders {
 			var result clientResult
 			s, err := measure(dir, args...)
@@ -67,32 +69,32 @@ func compareEgress(dir string, rounds int) error {
 			results[i] = append(results[i], result)
 		}
 	}
-	fmt.Println("| Measure | Direct | Process runtime | Docker | sandbox-runtime |\n|---|---|---|---|---|")
-	for _, row := range []struct {
-		name, format string
-		of           func(clientResult) float64
+	const direct, srt = 0, 3
+	for _, m := range []struct {
+		name   string
+		unit   unit
+		peer   int
+		target target
+		of     func(clientResult) float64
 	}{
-		{"Download of 1 GiB, MB/s", "%.0f", func(r clientResult) float64 { return r.Download }},
-		{"The same, from a server that uses Reno", "%.0f", func(r clientResult) float64 { return r.Unpaced }},
-		{"Upload of 1 GiB, MB/s", "%.0f", func(r clientResult) float64 { return r.Upload }},
-		{"New connection and one echo, ms", "%.2f", func(r clientResult) float64 { return r.Connection }},
-		{fmt.Sprint("Connections held, of ", held), "%.0f", func(r clientResult) float64 { return float64(r.Held) }},
-		{"Requests a second, kept alive", "%.0f", func(r clientResult) float64 { return r.Requests }},
-		{"Requests a second, a connection each", "%.0f", func(r clientResult) float64 { return r.Reconnects }},
+		{"Download of 1 GiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) float64 { return r.Download }},
+		{"Download from a server that uses Reno", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) float64 { return r.Unpaced }},
+		{"Upload of 1 GiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) float64 { return r.Upload }},
+		{"New connection and one echo", milliseconds, direct, addsUnder(1), func(r clientResult) float64 { return r.Connection }},
+		{"Connections held of " + thousands(held), number, direct, reaches(1), func(r clientResult) float64 { return float64(r.Held) }},
+		{"Requests, kept alive", perSecond, srt, reaches(2), func(r clientResult) float64 { return r.Requests }},
+		{"Requests, a connection each", perSecond, srt, reaches(2), func(r clientResult) float64 { return r.Reconnects }},
 	} {
-		fmt.Print("| ", row.name, " |")
-		for _, runs := range results {
+		of := func(contender int) float64 {
 			var values []float64
-			for _, run := range runs {
-				values = append(values, row.of(run))
+			for _, run := range results[contender] {
+				values = append(values, m.of(run))
 			}
-			if median(values) == 0 {
-				fmt.Print(" |")
-			} else {
-				fmt.Printf(" "+row.format+" |", median(values))
-			}
+			return median(values)
 		}
-		fmt.Println()
+		for i := direct + 1; i < srt; i++ {
+			b.report(row{m.name + ", " + names[i], m.unit, of(i), names[m.peer], of(m.peer), m.target})
+		}
 	}
 	return nil
 }

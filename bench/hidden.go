@@ -14,9 +14,9 @@ import (
 )
 
 // compareHiding times work inside a sandbox, on a folder with and without a hidden file.
-func compareHiding(parent string, rounds int) error {
+func compareHiding(b bench) error {
 	const folders, files = 100, 50
-	dir := filepath.Join(parent, "hiding")
+	dir := b.dir
 	err := cmp.Or(os.MkdirAll(dir+"/w", 0o755), os.WriteFile(dir+"/w/.env", []byte("private"), 0o644))
 	for i := range folders * files {
 		path := fmt.Sprintf("%s/w/%d/%d", dir, i/files, i)
@@ -25,11 +25,10 @@ func compareHiding(parent string, rounds int) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("| Reading %d files of 4 KiB | Nothing hidden, ms | One file hidden, ms | Ratio |\n|---|---|---|---|\n", folders*files)
 	const work = `a=$(cut -d' ' -f1 /proc/uptime); for i in 1 2 3 4 5; do tar c $0 2>/dev/null | cat >/dev/null; done; echo $a $(cut -d' ' -f1 /proc/uptime)`
 	for _, runtime := range []string{"process", "docker"} {
 		var times [2][]float64
-		for range rounds {
+		for range b.rounds {
 			for i, pattern := range []string{"nothing", ".env"} {
 				s, err := measure(dir, "sandform", "run", "-image", enginetest.Image, "-set", "runtime="+runtime, "-read", "w",
 					"-set", "filesystem.hide="+pattern, "--", "sh", "-c", work, dir+"/w")
@@ -42,7 +41,8 @@ func compareHiding(parent string, rounds int) error {
 				times[i] = append(times[i], (ended-began)*1e3/5)
 			}
 		}
-		fmt.Printf("| %s | %.0f | %.0f | %.1f |\n", runtime, median(times[0]), median(times[1]), median(times[1])/median(times[0]))
+		name := fmt.Sprintf("Reading %s files beside a hidden one, %s", thousands(folders*files), runtime)
+		b.report(row{name, milliseconds, median(times[1]), "nothing hidden", median(times[0]), nil})
 	}
 	return nil
 }

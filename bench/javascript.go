@@ -19,6 +19,8 @@ import (
 	"github.com/sandform/sandform/sandbox/js"
 )
 
+const nodePeer = "quickjs-wasi on Node"
+
 // scriptTask is one row: an operation of some kind, done count times in a sandbox that has run setup.
 type scriptTask struct {
 	name  string
@@ -73,10 +75,9 @@ func scriptWorkloads() []scriptTask {
 }
 
 // compareJavaScript measures the JavaScript runtime beside quickjs-wasi on Node, and beside its engine as npm has it.
-func compareJavaScript(parent string, rounds int) error {
-	ctx, dir := context.Background(), filepath.Join(parent, "javascript")
-	sizes, err := measureScriptSizes(ctx) // first, while the process is small
-	if err != nil {
+func compareJavaScript(b bench) error {
+	ctx, dir := context.Background(), b.dir
+	if err := measureScriptSizes(ctx, b); err != nil { // first, while the process is small
 		return err
 	}
 	node, stop, err := startNode(ctx, dir)
@@ -90,24 +91,26 @@ func compareJavaScript(parent string, rounds int) error {
 	}
 	own := func(task scriptTask) (scriptTiming, error) { return timeSandbox(ctx, task) }
 
-	fmt.Println("| In one process, µs | Sandform | quickjs-wasi on Node | Node ÷ Sandform |\n|---|---|---|---|")
 	for _, task := range scriptOperations() {
-		took, err := fastest(task, 5*rounds, own, node)
+		took, err := fastest(task, 5*b.rounds, own, node)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("| %s | %.1f | %.1f | %.2f |\n", task.name, took[0], took[1], took[1]/took[0])
+		goal := faster(2)
+		if task.Kind == "evaluate" || task.Kind == "send" {
+			goal = within(1)
+		}
+		b.report(row{task.name, microseconds, took[0], nodePeer, took[1], goal})
 	}
-	fmt.Println("\n| Workload, ms | Sandform | quickjs-wasi on Node | Node ÷ Sandform | Stock engine on wazero | Net cost of metering |\n|---|---|---|---|---|---|")
 	for _, task := range scriptWorkloads() {
-		took, err := fastest(task, 5*rounds, own, node, unmetered)
+		took, err := fastest(task, 5*b.rounds, own, node, unmetered)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("| %s | %.1f | %.1f | %.2f | %.1f | %+.0f%% |\n", task.name, took[0]/1e3, took[1]/1e3, took[1]/took[0], took[2]/1e3, 100*(took[0]/took[2]-1))
+		b.report(row{task.name, milliseconds, took[0] / 1e3, nodePeer, took[1] / 1e3, nil},
+			row{task.name, milliseconds, took[0] / 1e3, "unmetered on wazero", took[2] / 1e3, within(1.1)})
 	}
-	fmt.Println("\n" + sizes)
-	return compareEval(dir, 9*rounds)
+	return compareEval(b)
 }
 
 // fastest has the runners take turns, checks that they agree, and returns the best time of each.
@@ -131,40 +134,45 @@ func fastest(task scriptTask, turns int, runners ...scriptRunner) ([]float64, er
 	return best, nil
 }
 
-func measureScriptSizes(ctx context.Context) (table string, err error) {
+func measureScriptSizes(ctx context.Context, b bench) (err error) {
 	const live = 1000
 	sandboxes := make([]*js.Sandbox, live)
 	var stored int64
 	for i := range sandboxes {
 		if sandboxes[i], err = js.New(ctx, js.Options{}); err != nil {
-			return "", err
+			return err
 		}
 		defer sandboxes[i].Close()
 		if i == 0 {
 			empty, err := sandboxes[i].Snapshot()
 			if err != nil {
-				return "", err
+				return err
 			}
 			if stored, err = empty.WriteTo(io.Discard); err != nil {
-				return "", err
+				return err
 			}
 		}
 		if _, err := sandboxes[i].Evaluate(ctx, `var state = Array.from({length: 100}, (_, id) => ({id}))`); err != nil {
-			return "", err
+			return err
 		}
 	}
 	debug.FreeOSMemory()
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
-		return "", err
+		return err
 	}
 	pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
-	return fmt.Sprintf("| Size | Sandform |\n|---|---|\n| Empty snapshot as stored, kB | %.1f |\n| Process with 1,000 live sandboxes of 100 objects, resident MB | %.0f |\n",
-		float64(stored)/1e3, float64(pages*os.Getpagesize())/1e6), err
+	if err != nil {
+		return err
+	}
+	b.report(row{measure: "Empty snapshot as stored", unit: kilobytes, own: float64(stored) / 1e3, target: under(40)},
+		row{measure: "1,000 live sandboxes of 100 objects, resident", unit: megabytes, own: float64(pages*os.Getpagesize()) / 1e6, target: under(1000)})
+	return nil
 }
 
 // compareEval times whole processes that each open a stored heap, count in it, and store it again.
-func compareEval(dir string, runs int) error {
+func compareEval(b bench) error {
+	dir := b.dir
 	const config = "project { name = \"bench-javascript\" }\nsandbox \"counter\" {\n  script = \"var n = 0\"\n}\n"
 	if err := os.WriteFile(filepath.Join(dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
 		return err
@@ -177,7 +185,7 @@ func compareEval(dir string, runs int) error {
 	}
 	contenders := [][]string{{"sandform", "eval", "counter", "++n"}, {"node", nodeScriptName, "counter.heap", "++n"}}
 	times := make([][]float64, len(contenders))
-	for run := range runs {
+	for run := range b.rounds * b.plans {
 		for i, args := range contenders {
 			s, err := measure(dir, args...)
 			if err != nil {
@@ -189,8 +197,6 @@ func compareEval(dir string, runs int) error {
 			times[i] = append(times[i], s.milliseconds)
 		}
 	}
-	own, node := median(times[0]), median(times[1])
-	fmt.Println("| Whole process, ms | Sandform | quickjs-wasi on Node | Node ÷ Sandform |\n|---|---|---|---|")
-	fmt.Printf("| Warm `eval` in a stored heap | %.1f | %.1f | %.2f |\n", own, node, node/own)
+	b.report(row{"Warm `eval` in a stored heap, whole process", milliseconds, median(times[0]), nodePeer, median(times[1]), faster(2)})
 	return nil
 }

@@ -31,7 +31,6 @@ import (
 
 const (
 	kubeSandboxes = 1000
-	againVariable = "SANDFORM_BENCH_BESIDE_CLUSTER"
 	kubeConfig    = `project {
   name    = "bench"
   runtime = "kubernetes"
@@ -49,15 +48,10 @@ waiver "unenforced_network" {
 )
 
 // compareKubernetes times a plan with no changes beside kubectl diff of the same objects.
-func compareKubernetes(dir string, rounds int) error {
-	admin := os.Getenv("SANDFORM_TEST_KUBECONFIG")
+func compareKubernetes(b bench) error {
+	dir, admin := b.dir, os.Getenv("SANDFORM_TEST_KUBECONFIG")
 	if admin == "" {
-		if os.Getenv(againVariable) != "" {
-			return errors.New("this part needs a private cluster, and scripts/with-cluster could not start one")
-		}
-		again, err := measure(".", "env", againVariable+"=1", "scripts/with-cluster", "--no-node", os.Args[0], "-only=kubernetes", fmt.Sprint("-rounds=", rounds))
-		fmt.Print(again.output)
-		return err
+		return errors.New("this part needs a private cluster, and scripts/with-cluster could not start one")
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", admin)
 	if err != nil {
@@ -67,7 +61,6 @@ func compareKubernetes(dir string, rounds int) error {
 	if err != nil {
 		return err
 	}
-	dir = filepath.Join(dir, "kubernetes")
 	if err := applyInCluster(dir, client, config.Host); err != nil {
 		return err
 	}
@@ -77,9 +70,9 @@ func compareKubernetes(dir string, rounds int) error {
 
 	commands := [][]string{{"sandform", "plan", "-detailed-exitcode"}, {"kubectl", "diff", "--server-side", "--field-manager=sandform", "-f", "objects.json"}}
 	var times, peaks [2][]float64
-	for range rounds {
+	for range b.rounds {
 		for i, command := range commands {
-			s, err := measure(dir, command...) // either fails if it finds a difference
+			s, err := weigh(dir, command...) // either fails if it finds a difference
 			if err != nil {
 				return err
 			}
@@ -90,10 +83,11 @@ func compareKubernetes(dir string, rounds int) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("| No-change plan of %d sandboxes | Sandform | `kubectl diff` | Ratio |\n|---|---|---|---|\n", kubeSandboxes)
-	fmt.Printf("| Time, ms | %.0f | %.0f | %.1f |\n", median(times[0]), median(times[1]), median(times[1])/median(times[0]))
-	fmt.Printf("| Peak memory, MB | %.0f | %.0f | %.1f |\n", median(peaks[0]), median(peaks[1]), median(peaks[1])/median(peaks[0]))
-	fmt.Printf("\nThe plan makes %d requests. For each sandbox it reads %d bytes of JSON.\n", requests, bytes/kubeSandboxes)
+	name := "No-change plan of " + thousands(kubeSandboxes)
+	b.report(row{name, milliseconds, median(times[0]), "`kubectl diff`", median(times[1]), faster(5)},
+		row{name + ": peak memory", megabytes, median(peaks[0]), "`kubectl diff`", median(peaks[1]), under(300)},
+		row{measure: name + ": requests", unit: number, own: float64(requests)},
+		row{measure: name + ": JSON read for each", unit: kilobytes, own: float64(bytes) / kubeSandboxes / 1e3})
 	return nil
 }
 

@@ -3,44 +3,35 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
 // compareLearning times a Python script that imports 20 modules: bare, learnt from no rules, replayed, and under strace.
-func compareLearning(parent string, runs int) error {
+func compareLearning(b bench) error {
 	const script = "import argparse, asyncio, base64, csv, datetime, decimal, email.message, hashlib, http.client, json, " +
 		"logging, pathlib, random, re, sqlite3, ssl, subprocess, tempfile, urllib.request, uuid\n"
-	dir := filepath.Join(parent, "learning")
-	if err := cmp.Or(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/script.py", []byte(script), 0o644)); err != nil {
+	dir := b.dir
+	if err := write(dir+"/script.py", script); err != nil {
 		return err
 	}
-	contenders := []struct{ name, wrapper string }{
-		{"Bare", ""},
-		{"`sandform run -learn`", "sandform run -learn --"},
-		{"`sandform run`, with what it learnt", "sandform run --"},
-		{"`strace -f --seccomp-bpf`", "strace -f --seccomp-bpf -e trace=%file,%network -o /dev/null"},
-	}
+	contenders := []string{"", "sandform run -learn --", "sandform run --", "strace -f --seccomp-bpf -e trace=%file,%network -o /dev/null"}
 	times := make([][]float64, len(contenders))
-	for range runs {
+	for range b.rounds * b.plans {
 		if err := os.RemoveAll(dir + "/.sandform"); err != nil {
 			return err
 		}
 		for i, contender := range contenders {
-			s, err := measure(dir, append(strings.Fields(contender.wrapper), "/usr/bin/python3", "script.py")...)
+			s, err := measure(dir, append(strings.Fields(contender), "/usr/bin/python3", "script.py")...)
 			if err != nil {
 				return err
 			}
 			times[i] = append(times[i], s.milliseconds)
 		}
 	}
-	fmt.Println("| Python importing 20 modules | ms | ÷ bare | ÷ learning |\n|---|---|---|---|")
-	for i, contender := range contenders {
-		took := median(times[i])
-		fmt.Printf("| %s | %.1f | %.2f | %.2f |\n", contender.name, took, took/median(times[0]), took/median(times[1]))
-	}
+	bare, learning, replay, strace := median(times[0]), median(times[1]), median(times[2]), median(times[3])
+	b.report(row{"`run -learn` of Python importing 20 modules", milliseconds, learning, "bare", bare, within(1.5)},
+		row{"The same", milliseconds, learning, "`strace -f --seccomp-bpf`", strace, faster(2)},
+		row{"`run` with what it learnt", milliseconds, replay, "bare", bare, within(1.2)})
 	return nil
 }

@@ -1,118 +1,130 @@
 //go:build linux
 
-// Command bench times whole commands of Sandform and its peers on one machine. bench/run starts it.
+// Command bench measures Sandform and its peers on one machine, and prints one table. bench/run starts it.
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
-	"time"
 )
 
+// part is one area of the table. Each runs in a process of its own, so that none can end or burden another.
+type part struct {
+	name, area string
+	run        func(bench) error
+	wrapper    string // the command that it runs under
+}
+
+func parts() []part {
+	return []part{
+		{name: "tools", area: "Life cycle", run: compareTools},
+		{name: "audit", area: "Audits", run: compareAudit},
+		{name: "launch", area: "Launch", run: compareLaunch},
+		{name: "hiding", area: "Hidden files", run: compareHiding},
+		{name: "egress", area: "Network", run: compareEgress},
+		{name: "learning", area: "Learning", run: compareLearning},
+		{name: "javascript", area: "JavaScript", run: compareJavaScript},
+		{name: "policies", area: "Policies", run: comparePolicies},
+		{name: "kubernetes", area: "Kubernetes", run: compareKubernetes, wrapper: "scripts/with-cluster --no-node"},
+	}
+}
+
+// bench is what a part works with.
+type bench struct {
+	area, dir      string // dir is the part's own, and is removed after it
+	plugins, sizes string
+	rounds, plans  int
+}
+
+func (b bench) report(rows ...row) {
+	for _, r := range rows {
+		fmt.Println(r.markdown(b.area))
+	}
+}
+
 func main() {
+	log.SetFlags(0)
 	if len(os.Args) > 2 && os.Args[1] == clientVerb {
 		if err := runClient(os.Args[2:]); err != nil {
 			log.Fatal(err)
 		}
 		return
 	}
-	plugins := flag.String("plugins", "", "the folder of OpenTofu's providers")
-	sizes := flag.String("sizes", "1,10,100", "the numbers of sandboxes")
-	rounds := flag.Int("rounds", 3, "how often each tool applies and destroys")
-	plans := flag.Int("plans", 9, "how many no-change plans each round has")
-	only := flag.String("only", "", "measure one part alone: launch, hiding, egress, learning, javascript, policies or kubernetes")
+	var b bench
+	var names []string
+	for _, p := range parts() {
+		names = append(names, p.name)
+	}
+	flag.StringVar(&b.plugins, "plugins", "", "the folder of OpenTofu's providers")
+	flag.StringVar(&b.sizes, "sizes", "1,10,100", "the numbers of sandboxes beside Compose and OpenTofu")
+	flag.IntVar(&b.rounds, "rounds", 3, "how often each slow measurement is made")
+	flag.IntVar(&b.plans, "plans", 9, "how often each quick one is made in a round")
+	only := flag.String("only", strings.Join(names, ","), "the parts to run")
+	scratch := flag.String("within", "", "run one part in this process, in this folder (the program passes it to itself)")
 	flag.Parse()
-	log.SetFlags(0)
-	if err := run(*plugins, *sizes, *only, *rounds, *plans); err != nil {
+
+	var chosen []part
+	for name := range strings.SplitSeq(*only, ",") {
+		if !slices.Contains(names, name) {
+			log.Fatalf("there is no part %q; there are %s", name, strings.Join(names, ", "))
+		}
+		chosen = append(chosen, parts()[slices.Index(names, name)])
+	}
+	var err error
+	if *scratch == "" {
+		err = runAll(chosen)
+	} else {
+		err = chosen[0].runWithin(*scratch, b)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(plugins, sizes, only string, rounds, plans int) error {
-	dir, err := os.MkdirTemp("", "sandform-bench-")
+func runAll(chosen []part) error {
+	scratch, err := os.MkdirTemp("", "sandform-bench-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	// Sandform compiles its helper once for each version, as OpenTofu installs its provider once.
-	if _, err := measure(dir, "sandform", "doctor"); err != nil {
-		return err
-	}
-
-	parts := map[string]func() error{
-		"launch":     func() error { return compareLaunch(dir, 4*rounds*plans) },
-		"hiding":     func() error { return compareHiding(dir, rounds) },
-		"egress":     func() error { return compareEgress(dir, rounds) },
-		"javascript": func() error { return compareJavaScript(dir, rounds) },
-		"kubernetes": func() error { return compareKubernetes(dir, rounds) },
-		"policies":   func() error { return comparePolicies(dir, rounds) },
-		"learning":   func() error { return compareLearning(dir, rounds*plans) },
-	}
-	if only != "" && parts[only] == nil {
-		return fmt.Errorf("there is no part %q", only)
-	} else if only != "" {
-		return parts[only]()
-	}
-
-	fmt.Println("| Sandboxes | Measure | Sandform | Compose | OpenTofu | Compose ÷ Sandform | OpenTofu ÷ Sandform |")
-	fmt.Println("|---|---|---|---|---|---|---|")
-	peers := map[int]float64{}
-	for size := range strings.SplitSeq(sizes, ",") {
-		count, err := strconv.Atoi(size)
-		if err != nil {
-			return err
-		}
-		if peers[count], err = compareTools(dir, plugins, count, rounds, plans); err != nil {
-			return err
+	defer os.RemoveAll(scratch)
+	fmt.Println(tableHead)
+	var failed []string
+	for _, p := range chosen {
+		args := slices.Concat(strings.Fields(p.wrapper), os.Args, []string{"-only=" + p.name, "-within=" + scratch})
+		command := exec.Command(args[0], args[1:]...)
+		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		if err := cmp.Or(command.Run(), os.RemoveAll(filepath.Join(scratch, p.name))); err != nil {
+			failed = append(failed, fmt.Sprintf("%s (%v)", p.name, err))
 		}
 	}
-	fmt.Println()
-	if err := compareAudit(dir, rounds*plans); err != nil {
-		return err
-	}
-	fmt.Println("\n| Sandboxes | First apply, ms | Faster peer on Docker, ms | Ratio | Idle PSS each, MB |")
-	fmt.Println("|---|---|---|---|---|")
-	for _, count := range slices.Sorted(maps.Keys(peers)) {
-		if err := compareProcess(dir, count, rounds, peers[count]); err != nil {
-			return err
-		}
-	}
-	for _, name := range []string{"launch", "hiding", "egress", "learning", "javascript", "policies", "kubernetes"} {
-		fmt.Println()
-		if err := parts[name](); err != nil {
-			return err
-		}
+	if failed != nil {
+		return fmt.Errorf("these parts failed: %s", strings.Join(failed, ", "))
 	}
 	return nil
 }
 
-// sample is one run of a command.
-type sample struct {
-	milliseconds float64
-	megabytes    float64 // the peak resident size of its largest process
-	output       string
-}
-
-func measure(dir string, args ...string) (sample, error) {
-	var output bytes.Buffer
-	command := exec.Command(args[0], args[1:]...)
-	command.Dir, command.Stdout, command.Stderr = dir, &output, &output
-	began := time.Now()
-	if err := command.Run(); err != nil {
-		return sample{}, fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, &output)
+// runWithin keeps in scratch whatever the part and its commands write.
+func (p part) runWithin(scratch string, b bench) error {
+	b.area, b.dir = p.area, filepath.Join(scratch, p.name)
+	for variable, folder := range map[string]string{"TMPDIR": "tmp", "XDG_CACHE_HOME": "cache", "XDG_STATE_HOME": "state"} {
+		folder = filepath.Join(scratch, folder)
+		if err := cmp.Or(os.MkdirAll(folder, 0o755), os.Setenv(variable, folder)); err != nil {
+			return err
+		}
 	}
-	elapsed := time.Since(began)
-	peak := command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-	return sample{milliseconds: elapsed.Seconds() * 1e3, megabytes: float64(peak) / 1e6, output: output.String()}, nil
+	if err := os.Mkdir(b.dir, 0o755); err != nil {
+		return err
+	}
+	// Sandform compiles its helper once for each version, as OpenTofu installs its provider once.
+	if _, err := measure(b.dir, "sandform", "doctor"); err != nil && p.wrapper == "" {
+		return err
+	}
+	return p.run(b)
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

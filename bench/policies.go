@@ -5,13 +5,9 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
-	"time"
 )
 
 // policyRule is one condition in both languages. In Rego, s is the sandbox and the body holds for an offender.
@@ -87,42 +83,34 @@ func offences(output string) (found []string) {
 	return found
 }
 
-func childrenCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // it fails only for other arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 // comparePolicies times 50 policies on 1,000 and 10,000 sandboxes. Sandform starts from the
 // configuration. conftest starts from its finished JSON plan, and must find the same offences.
-func comparePolicies(parent string, rounds int) error {
+func comparePolicies(b bench) error {
 	contenders := [][]string{{"sandform", "validate"}, {"sandform", "plan"}, {"conftest", "test", "--no-color", "plan.json"}}
-	fmt.Println("| Sandboxes | 50 policies by | ms | CPU, ms | ÷ 1,000 sandboxes (CPU) | conftest ÷ it (CPU) |\n|---|---|---|---|---|---|")
-	var firstWall, firstCPU [3]float64
+	var tenth float64
 	for _, f := range []fleet{{count: 1000}, {count: 10_000}, {count: 10_000, distinct: true}} {
-		dir, name := filepath.Join(parent, fmt.Sprint("policies-", f.count, "-", f.distinct)), strconv.Itoa(f.count)
+		dir, name := filepath.Join(b.dir, fmt.Sprint("policies-", f.count, "-", f.distinct)), thousands(f.count)+" sandboxes"
 		if f.distinct {
-			name += ", sharing next to nothing"
+			name += " that share next to nothing"
 		}
 		config, rego := f.files()
-		err := cmp.Or(os.MkdirAll(dir+"/policy", 0o755), os.WriteFile(dir+"/main.sf.hcl", []byte(config), 0o644), os.WriteFile(dir+"/policy/rules.rego", []byte(rego), 0o644))
+		err := cmp.Or(write(dir+"/main.sf.hcl", config), write(dir+"/policy/rules.rego", rego))
 		if err != nil {
 			return err
 		}
 		planned, err := measure(dir, "sandform", "plan", "-json")
-		if err = cmp.Or(err, os.WriteFile(dir+"/plan.json", []byte(planned.output), 0o644)); err != nil {
+		if err = cmp.Or(err, write(dir+"/plan.json", planned.output)); err != nil {
 			return err
 		}
-		var walls, cpus [3][]float64
+		var times [3][]float64
 		var expected []string
-		for range rounds {
+		for range b.rounds {
 			for i, args := range contenders {
-				before := childrenCPU()
 				s, err := measure(dir, args...)
 				if err != nil {
 					return err
 				}
-				walls[i], cpus[i] = append(walls[i], s.milliseconds), append(cpus[i], (childrenCPU()-before).Seconds()*1e3)
+				times[i] = append(times[i], s.milliseconds)
 				found := offences(s.output)
 				if expected == nil {
 					expected = found
@@ -132,12 +120,14 @@ func comparePolicies(parent string, rounds int) error {
 				}
 			}
 		}
-		for i, args := range contenders {
-			wall, cpu := median(walls[i]), median(cpus[i])
-			firstWall[i], firstCPU[i] = cmp.Or(firstWall[i], wall), cmp.Or(firstCPU[i], cpu)
-			fmt.Printf("| %s | `%s` | %.0f | %.0f | %.1f (%.1f) | %.1f (%.1f) |\n", name, strings.Join(args[:2], " "), wall, cpu,
-				wall/firstWall[i], cpu/firstCPU[i], median(walls[2])/wall, median(cpus[2])/cpu)
+		validate, plan, conftest := median(times[0]), median(times[1]), median(times[2])
+		if tenth == 0 {
+			tenth = validate
+		} else if !f.distinct {
+			b.report(row{"`validate`, 50 policies, " + name, milliseconds, validate, "1,000", tenth, within(12)})
 		}
+		b.report(row{"`validate`, 50 policies, " + name, milliseconds, validate, "conftest", conftest, faster(2).when(f.count == 10_000)},
+			row{"`plan`, the same", milliseconds, plan, "conftest", conftest, nil})
 	}
 	return nil
 }

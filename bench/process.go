@@ -33,32 +33,31 @@ func bubblewrap(etc []string) []string {
 }
 
 // compareLaunch times one sandboxed true, as a whole process, with the tools taking turns.
-func compareLaunch(parent string, runs int) error {
-	dir := filepath.Join(parent, "launch")
+func compareLaunch(b bench) error {
+	dir := b.dir
 	const config = "project { name = \"bench-launch\" }\nsandbox \"default\" {\n  on_demand = true\n  limits { memory = \"256MiB\" }\n}\n"
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
+	if err := write(dir+"/main.sf.hcl", config); err != nil {
 		return err
 	}
 	seen, err := measure(dir, "sandform", "run", "--", "awk", `$2 ~ "^/etc/" { print $2 }`, "/proc/mounts")
 	if err != nil {
 		return err
 	}
+	const firejail = "firejail --quiet --noprofile --net=none --private --private-tmp --private-dev --caps.drop=all --nonewprivs --seccomp true"
 	contenders := []struct {
-		name string
-		args []string
+		name   string
+		args   []string
+		target target
 	}{
-		{"`sandform run`, from `go build`", strings.Fields("sandform run -- true")},
-		{"`sandform run`, from `scripts/build`", strings.Fields("sandform-static run -- true")},
-		{"bubblewrap, with the same files", bubblewrap(strings.Fields(seen.output))},
-		{"bubblewrap, with only /usr", bubblewrap(nil)},
-		{"firejail", strings.Fields("firejail --quiet --noprofile --net=none --private --private-tmp --private-dev --caps.drop=all --nonewprivs --seccomp true")},
-		{"sandbox-runtime", strings.Fields("srt true")},
+		{"", strings.Fields("sandform-static run -- true"), nil},
+		{"bubblewrap with the same files", bubblewrap(strings.Fields(seen.output)), within(2.5)},
+		{"bubblewrap with only /usr", bubblewrap(nil), within(2.5)},
+		{"firejail", strings.Fields(firejail), faster(3)},
+		{"sandbox-runtime", strings.Fields("srt true"), faster(20)},
+		{"Sandform from a plain `go build`", strings.Fields("sandform run -- true"), nil},
 	}
 	times := make([][]float64, len(contenders))
-	for range runs {
+	for range 4 * b.rounds * b.plans {
 		for i, contender := range contenders {
 			time.Sleep(30 * time.Millisecond) // for the kernel to tidy up after the last one
 			s, err := measure(dir, contender.args...)
@@ -68,41 +67,35 @@ func compareLaunch(parent string, runs int) error {
 			times[i] = append(times[i], s.milliseconds)
 		}
 	}
-	fmt.Println("| Launching `true` | ms | ÷ first row | ÷ second row |")
-	fmt.Println("|---|---|---|---|")
-	for i, contender := range contenders {
-		took := median(times[i])
-		fmt.Printf("| %s | %.1f | %.2f | %.2f |\n", contender.name, took, took/median(times[0]), took/median(times[1]))
+	for i, contender := range contenders[1:] {
+		b.report(row{"`run -- true`, from `scripts/build`", milliseconds, median(times[0]), contender.name, median(times[i+1]), contender.target})
 	}
 	return nil
 }
 
-// compareProcess applies the peers' configuration on the process runtime, from an empty image store. peer is their faster first apply.
-func compareProcess(parent string, count, rounds int, peer float64) error {
-	dir := filepath.Join(parent, "process")
+// applyAsProcesses applies the peers' configuration on the process runtime, from an empty image store.
+// It returns the time of that, and the proportional memory of each sandbox.
+func applyAsProcesses(b bench, count int) (took, each float64, err error) {
+	dir := filepath.Join(b.dir, fmt.Sprint("process", count))
 	config := strings.Replace(sandformConfig(count, "a"), "  count ", "  runtime = \"process\"\n  count ", 1)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
-		return err
+	if err := write(dir+"/main.sf.hcl", config); err != nil {
+		return 0, 0, err
 	}
 	var applies, sizes []float64
-	for round := range rounds {
+	for round := range b.rounds {
 		sandform := []string{"env", fmt.Sprintf("XDG_CACHE_HOME=%s/cache%d", dir, round), "XDG_STATE_HOME=" + dir + "/state", "sandform"}
 		applied, err := measure(dir, append(sandform, "apply", "-auto-approve")...)
 		time.Sleep(3 * time.Second) // until they are idle
-		processes, megabytes := residents(dir + "/state")
+		processes, size := residents(dir + "/state")
 		if _, failure := measure(dir, append(sandform, "destroy", "-auto-approve", "-destroy-data")...); err != nil || failure != nil {
-			return errors.Join(err, failure)
+			return 0, 0, errors.Join(err, failure)
 		}
 		if processes != 3*count {
-			return fmt.Errorf("%d sandboxes have %d processes, not a supervisor, a first process and a command each", count, processes)
+			return 0, 0, fmt.Errorf("%d sandboxes have %d processes, not a supervisor, a first process and a command each", count, processes)
 		}
-		applies, sizes = append(applies, applied.milliseconds), append(sizes, megabytes/float64(count))
+		applies, sizes = append(applies, applied.milliseconds), append(sizes, size/float64(count))
 	}
-	fmt.Printf("| %d | %.0f | %.0f | %.1f | %.1f |\n", count, median(applies), peer, peer/median(applies), median(sizes))
-	return nil
+	return median(applies), median(sizes), nil
 }
 
 var proportionalSize = regexp.MustCompile(`(?m)^Pss:\s+(\d+) kB`)

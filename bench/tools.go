@@ -4,9 +4,9 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sandform/sandform/internal/enginetest"
@@ -15,7 +15,7 @@ import (
 // tool is one way to keep the same containers: sleep, no network, a read-only root, no capabilities,
 // no new privileges, user 65534, a tmpfs, rotated logs, bounded resources and no time to stop in.
 type tool struct {
-	name, file string
+	name, title, file string
 	// config returns count containers, the first of which has the given environment value.
 	config                      func(count int, first string) string
 	setup, apply, plan, destroy []string
@@ -24,17 +24,17 @@ type tool struct {
 
 func tools(plugins string) []tool {
 	return []tool{{
-		name: "sandform", file: "main.sf.hcl", config: sandformConfig,
+		name: "sandform", title: "Sandform", file: "main.sf.hcl", config: sandformConfig,
 		apply: strings.Fields("sandform apply -auto-approve"), plan: strings.Fields("sandform plan"),
 		destroy:   strings.Fields("sandform destroy -auto-approve -destroy-data"),
 		unchanged: func(output string) bool { return strings.HasSuffix(output, "No changes.\n") },
 	}, {
-		name: "compose", file: "compose.yaml", config: composeConfig,
+		name: "compose", title: "Compose", file: "compose.yaml", config: composeConfig,
 		apply: strings.Fields("docker-compose up -d"), plan: strings.Fields("docker-compose up -d --dry-run"),
 		destroy:   strings.Fields("docker-compose down"),
 		unchanged: func(output string) bool { return !strings.Contains(strings.ToLower(output), "creat") },
 	}, {
-		name: "tofu", file: "main.tf", config: tofuConfig, setup: []string{"tofu", "init", "-plugin-dir=" + plugins},
+		name: "tofu", title: "OpenTofu", file: "main.tf", config: tofuConfig, setup: []string{"tofu", "init", "-plugin-dir=" + plugins},
 		apply: strings.Fields("tofu apply -auto-approve"), plan: strings.Fields("tofu plan"),
 		destroy:   strings.Fields("tofu destroy -auto-approve"),
 		unchanged: func(output string) bool { return strings.Contains(output, "No changes.") },
@@ -111,55 +111,91 @@ resource "docker_container" "s" {
 }
 
 const (
-	firstApply = "First apply, ms"
-	noChange   = "No-change plan, ms"
-	changeOne  = "Change one, ms"
-	destroy    = "Destroy, ms"
-	memory     = "Peak resident, MB"
+	firstApply = "first apply"
+	noChange   = "no-change plan"
+	changeOne  = "change one"
+	destroy    = "destroy"
+	memory     = "peak memory"
 )
 
-// compareTools has the tools take turns, each alone on the engine, and prints their medians.
-// It returns the faster peer's first apply.
-func compareTools(dir, plugins string, count, rounds, plans int) (float64, error) {
-	all := tools(plugins)
-	results := make([]map[string][]float64, len(all))
-	for range rounds {
+// targetSandboxes is the size at which the life cycle has targets.
+const targetSandboxes = 100
+
+func compareTools(b bench) error {
+	for size := range strings.SplitSeq(b.sizes, ",") {
+		count, err := strconv.Atoi(size)
+		if err != nil {
+			return err
+		}
+		if err := compareToolsAt(b, count); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compareToolsAt has the tools take turns, each alone on the engine. Then the process runtime has its turn.
+func compareToolsAt(b bench, count int) error {
+	const own, compose, tofu = 0, 1, 2
+	all, results := tools(b.plugins), [3]map[string][]float64{{}, {}, {}}
+	for range b.rounds {
 		for i, t := range all {
-			if results[i] == nil {
-				results[i] = map[string][]float64{}
-			}
-			if err := t.round(filepath.Join(dir, t.name), count, plans, results[i]); err != nil {
-				return 0, err
+			if err := t.round(filepath.Join(b.dir, t.name), count, b.plans, results[i]); err != nil {
+				return err
 			}
 		}
 	}
-	for _, row := range []string{firstApply, noChange, changeOne, destroy, memory} {
-		summarise := median
-		if row == memory {
-			summarise = slices.Max
+	judged := count == targetSandboxes
+	beside := func(peer int, step string, goal target) row {
+		r := row{fmt.Sprintf("%d on Docker: %s", count, step), milliseconds, median(results[own][step]), all[peer].title, median(results[peer][step]), goal.when(judged)}
+		if step == memory {
+			r.unit, r.own, r.other = megabytes, slices.Max(results[own][step]), slices.Max(results[peer][step])
 		}
-		own, compose, tofu := summarise(results[0][row]), summarise(results[1][row]), summarise(results[2][row])
-		fmt.Printf("| %d | %s | %.0f | %.0f | %.0f | %.1f | %.1f |\n", count, row, own, compose, tofu, compose/own, tofu/own)
+		return r
 	}
-	return min(median(results[1][firstApply]), median(results[2][firstApply])), nil
+	quicker := compose
+	if median(results[tofu][firstApply]) < median(results[compose][firstApply]) {
+		quicker = tofu
+	}
+	applied := beside(quicker, firstApply, faster(2))
+	b.report(applied, beside(compose, noChange, faster(2)))
+	if judged {
+		b.report(beside(tofu, noChange, faster(25)))
+	}
+	b.report(beside(compose, changeOne, faster(1.3)), beside(compose, destroy, within(1)))
+	if judged {
+		b.report(beside(compose, memory, under(40)))
+	}
+
+	took, each, err := applyAsProcesses(b, count)
+	if err != nil {
+		return err
+	}
+	name := fmt.Sprint(count, " as processes: ")
+	b.report(row{name + firstApply, milliseconds, took, applied.beside + " on Docker", applied.other, faster(8).when(judged)},
+		row{measure: name + "idle PSS of each", unit: megabytes, own: each, target: under(6).when(judged)})
+	return nil
 }
 
 func (t tool) round(dir string, count, plans int, results map[string][]float64) (err error) {
-	do := func(row string, args []string) (s sample) {
+	do := func(step string, args []string) (s sample) {
+		run := weigh
+		if step == noChange {
+			run = measure // it is short enough for the weighing to show
+		}
 		if err == nil && args != nil {
-			s, err = measure(dir, args...)
-			results[row] = append(results[row], s.milliseconds)
+			s, err = run(dir, args...)
+			results[step] = append(results[step], s.milliseconds)
 			results[memory] = append(results[memory], s.megabytes)
 		}
 		return s
 	}
-	write := func(first string) {
+	configure := func(first string) {
 		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, t.file), []byte(t.config(count, first)), 0o644)
+			err = write(filepath.Join(dir, t.file), t.config(count, first))
 		}
 	}
-	err = os.MkdirAll(dir, 0o755)
-	write("a")
+	configure("a")
 	do("", t.setup)
 	defer func() {
 		if err != nil {
@@ -175,7 +211,8 @@ func (t tool) round(dir string, count, plans int, results map[string][]float64) 
 			return fmt.Errorf("%s sees changes where there are none:\n%s", t.name, s.output)
 		}
 	}
-	write("b")
+	do("", t.plan)
+	configure("b")
 	do(changeOne, t.apply)
 	do(destroy, t.destroy)
 	return err
