@@ -2,6 +2,7 @@
 package atomicfile
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,5 +16,15 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), mode|mode&0o444>>2); err != nil {
 		return err
 	}
-	return atomicwriter.WriteFile(path, data, mode)
+	err := writeUnnamed(path, data, mode)
+	if errors.Is(err, errors.ErrUnsupported) {
+		err = atomicwriter.WriteFile(path, data, mode)
+	}
+	if failure, named := errors.AsType[*fs.PathError](err); named { // after a file that the user has never heard of
+		err = failure.Err
+	}
+	if err != nil {
+		return &fs.PathError{Op: "write", Path: path, Err: err}
+	}
+	return nil
 }

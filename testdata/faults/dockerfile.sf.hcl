@@ -1,0 +1,4 @@
+image "built" {
+  build { context = "./context" }
+}
+sandbox "copied" { image = image.built }

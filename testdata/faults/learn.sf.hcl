@@ -1,0 +1,4 @@
+sandbox "learner" {
+  image     = var.base # a comment to keep
+  on_demand = true
+}
