@@ -10,7 +10,8 @@ import (
 
 // FuzzBaseline saves what it could read, which must read back and save as the same text.
 func FuzzBaseline(f *testing.F) {
-	f.Add([]byte(`SEED`))
+	f.Add([]byte(`{"version":1,"files":[{"path":"/a\\xff","change":"added","type":"file","mode":"0644","owner":"1:1","sha256":"1"}],
+		"instances":{"sandbox.a[1]":{"ports":[{"protocol":"tcp","port":80,"address":"::"}],"without":{"processes":[]}}}}`))
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text []byte) {
 		bounded.Check(t, len(text))

@@ -1,8 +1,6 @@
 package convert
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -22,14 +20,6 @@ func mustParse(t *testing.T, converted []byte) *hclsyntax.Body {
 	return file.Body.(*hclsyntax.Body)
 }
 
-func written(t *testing.T, dir, text string) string {
-	path := filepath.Join(dir, "input")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func FuzzPySandboxes(f *testing.F) {
 	f.Add("# kept\nexpose-ro=${DATA:-./data}\nexpose-rw=~/out # why\nignore=/a/*/b*\nlearn=false\npython-import=os\n")
 	f.Add("env=A=${A}\nenv=B=${C}\nenv=D=x$${E:-${F}}\nenv=LC_*=${LC_*}\nunenv=B\n")
@@ -40,7 +30,7 @@ func FuzzPySandboxes(f *testing.F) {
 			return
 		}
 		bounded.Check(t, len(rules))
-		result, err := PySandboxes(written(t, dir, rules))
+		result, err := PySandboxes(written(t, dir, "input", rules))
 		if err != nil {
 			return
 		}
@@ -92,9 +82,9 @@ func FuzzEnvFile(f *testing.F) {
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string) {
 		bounded.Check(t, len(text))
-		_, _ = readEnvFile(written(t, dir, text), false) // anything may be refused
+		_, _ = readEnvFile(written(t, dir, "input", text), false) // anything may be refused
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\r", `\r`, "$", `\$`).Replace(text)
-		values, err := readEnvFile(written(t, dir, `A="`+quoted+"\"\nB\n"), false)
+		values, err := readEnvFile(written(t, dir, "input", `A="`+quoted+"\"\nB\n"), false)
 		if err != nil || len(values) != 2 || *values["A"] != escaped(text) {
 			t.Fatalf("in quotes, it gives %v and %v", values, err)
 		}

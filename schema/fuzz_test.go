@@ -3,6 +3,7 @@ package schema
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"testing"
 
@@ -35,11 +36,11 @@ moved {
   to = sandbox.s["a"]
 }`, false)
 	f.Add(`{"project":{"name":"p"},"sandbox":{"s":{"image":"a:${1}","network":{"allow":["a.test:1"]},"limits":{"timeout":"1m"}}}}`, true)
-	// The first few could read any file of this machine, and the others ask for work by a number.
-	unbounded := regexp.MustCompile(`include|file|source|signers|count|range`)
+	// These could read any file of this machine, or ask for work by a number.
+	unbounded := regexp.MustCompile(`\b(include|(template)?file(base64|sha256|set|exists)?|from_file|module|script|signers|seccomp|count|range)\b|\\u`)
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string, isJSON bool) {
-		if unbounded.MatchString(regexp.MustCompile("profile|filesystem").ReplaceAllString(text, "")) {
+		if unbounded.MatchString(text) {
 			return
 		}
 		bounded.Check(t, len(text))
@@ -68,7 +69,7 @@ moved {
 			t.Fatalf("formatted, it no longer loads as it did: %v\n%s", err, formatted)
 		}
 		for i, resource := range config.Resources {
-			if !resource.Spec.Value().RawEquals(again.Resources[i].Spec.Value()) {
+			if !reflect.DeepEqual(resource.Spec, again.Resources[i].Spec) {
 				t.Fatalf("formatting changes %s:\n%s", resource.Address, formatted)
 			}
 		}

@@ -22,14 +22,18 @@ import (
 
 // LoadImage implements images.Writer.
 func (s *Store) LoadImage(ctx context.Context, archive io.Reader) error {
-	return s.add(ctx, func(w io.Writer) error {
-		_, err := io.Copy(w, archive)
+	return s.add(ctx, copyOf(archive))
+}
+
+func copyOf(archive io.Reader) func(*os.File) error {
+	return func(file *os.File) error {
+		_, err := io.Copy(file, archive)
 		return err
-	})
+	}
 }
 
 // add stores the archive that write produces, under its own tags and refs.
-func (s *Store) add(ctx context.Context, write func(io.Writer) error, refs ...string) error {
+func (s *Store) add(ctx context.Context, write func(*os.File) error, refs ...string) error {
 	file, wanted, err := s.incoming()
 	if err != nil {
 		return err
@@ -128,12 +132,17 @@ func (s *Store) PullImage(ctx context.Context, pull images.Pull, progress images
 	if err != nil {
 		return err
 	}
-	return s.add(ctx, func(w io.Writer) error {
+	return s.add(ctx, func(file *os.File) error {
 		total, err := tarball.CalculateSize(map[name.Reference]v1.Image{ref: image})
 		if err != nil {
 			return err
 		}
-		return tarball.Write(ref, image, &counter{to: w, report: func(done int64) { progress.Report(images.Transferred("pulling", done, total)) }})
+		written := &counter{to: file, report: func(done int64) { progress.Report(images.Transferred("pulling", done, total)) }}
+		if err := tarball.Write(ref, image, written); err != nil {
+			return err
+		}
+		// Images are kept by ID, so one with another's configuration would otherwise take its place.
+		return images.CheckLayers(ctx, io.NewSectionReader(file, 0, written.done))
 	}, pull.Ref)
 }
 
@@ -170,8 +179,5 @@ func (s *Store) BuildImage(ctx context.Context, build images.Build, progress ima
 		return err
 	}
 	defer archive.Close()
-	return s.add(ctx, func(w io.Writer) error {
-		_, err := io.Copy(w, archive)
-		return err
-	}, tag)
+	return s.add(ctx, copyOf(archive), tag)
 }

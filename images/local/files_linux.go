@@ -3,6 +3,7 @@ package local
 import (
 	"errors"
 	"os"
+	"path"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,4 +28,13 @@ func syncAll(dir string) error {
 	}
 	defer folder.Close()
 	return unix.Syncfs(int(folder.Fd()))
+}
+
+func makePipe(root *os.Root, name string) error {
+	folder, err := root.Open(path.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return unix.Mkfifoat(int(folder.Fd()), path.Base(name), 0o600)
 }

@@ -11,3 +11,5 @@ import (
 
 func share(string) (*os.File, error) { return nil, errors.ErrUnsupported }
 func syncAll(string) error           { return errors.ErrUnsupported }
+
+func makePipe(*os.Root, string) error { return errors.ErrUnsupported }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -51,13 +50,8 @@ func (s *Store) unpackOnce(ctx context.Context, id, dir string) error {
 	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(s.imageDir(id), 0o700), os.Mkdir(partial, 0o755)); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(partial)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := s.eachFile(ctx, id, func(header *tar.Header, content io.Reader) error { return create(root, header, content) }); err != nil {
-		return err
+	if err := s.unpack(ctx, id, partial); err != nil {
+		return errors.Join(err, os.RemoveAll(partial))
 	}
 	if err := syncAll(partial); err != nil { // or a power cut could leave empty files that pass for the image
 		return err
@@ -66,7 +60,7 @@ func (s *Store) unpackOnce(ctx context.Context, id, dir string) error {
 }
 
 // eachFile visits an image's merged files as they are unpacked. All belong to the one user that a sandbox has,
-// who can always read them and enter the folders. Devices and set-ID bits are left out.
+// who can always read them and enter the folders. Devices, set-ID bits and extended attributes are left out.
 func (s *Store) eachFile(ctx context.Context, id string, visit func(*tar.Header, io.Reader) error) error {
 	merged, err := images.Flatten(ctx, s, id)
 	if err != nil {
@@ -81,11 +75,12 @@ func (s *Store) eachFile(ctx context.Context, id string, visit func(*tar.Header,
 			return err
 		}
 		header.Uid, header.Gid, header.Mode = 0, 0, header.Mode&0o777|0o400
+		header.Xattrs, header.PAXRecords = nil, nil //nolint:staticcheck // the reader fills both
 		switch header.Typeflag {
 		case tar.TypeDir:
 			header.Mode |= 0o700
 			fallthrough
-		case tar.TypeReg, tar.TypeSymlink, tar.TypeLink:
+		case tar.TypeReg, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo:
 			if err := visit(header, archive); err != nil {
 				return err
 			}
@@ -107,23 +102,4 @@ func (s *Store) Files(ctx context.Context, id string) io.ReadCloser {
 		}), archive.Close()))
 	}()
 	return reader
-}
-
-func create(root *os.Root, header *tar.Header, content io.Reader) error {
-	mode := fs.FileMode(header.Mode)
-	switch header.Typeflag {
-	case tar.TypeSymlink:
-		return root.Symlink(header.Linkname, header.Name)
-	case tar.TypeLink:
-		return root.Link(header.Linkname, header.Name)
-	case tar.TypeDir:
-		return cmp.Or(root.Mkdir(header.Name, mode), root.Chmod(header.Name, mode)) // whatever the umask
-	}
-	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	// Python trusts its compiled files by their sources' times.
-	return errors.Join(err, file.Chmod(mode), file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
 }

@@ -5,6 +5,7 @@ package local
 import (
 	"archive/tar"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,8 +13,11 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -188,5 +192,57 @@ func TestPull(t *testing.T) {
 	defer hold.Close()
 	if got := describe(t, dir)["pulled"]; got != "-rw-r--r-- pulled" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAPullCannotTakeAnotherImagesID(t *testing.T) {
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	config, err := imageOf(t, []tar.Header{{Name: "honest"}}).ConfigFile()
+	check(t, err)
+	ref, err := name.ParseReference(server.Listener.Addr().String() + "/test:1")
+	check(t, err)
+	text, err := json.Marshal(config)
+	check(t, err)
+	other := imageOf(t, []tar.Header{{Name: "other"}})
+	blob := static.NewLayer(text, types.DockerConfigJSON)
+	manifest, err := other.Manifest()
+	check(t, errors.Join(err, remote.Write(ref, other), remote.WriteLayer(ref.Context(), blob)))
+	manifest.Config.Size = int64(len(text))
+	manifest.Config.Digest, _ = blob.Digest()
+	text, err = json.Marshal(manifest)
+	check(t, errors.Join(err, remote.Put(ref, &remote.Descriptor{Manifest: text, Descriptor: v1.Descriptor{MediaType: manifest.MediaType}})))
+
+	if err := newStore(t).PullImage(t.Context(), images.Pull{Ref: ref.String()}, nil); err == nil || !strings.Contains(err.Error(), "has other contents") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPipesAndTheTimesOfFoldersAreKept(t *testing.T) {
+	s, then := newStore(t), time.Unix(1e9, 0)
+	dir, hold, err := s.Root(t.Context(), load(t, s, imageOf(t, []tar.Header{
+		{Name: "run/", Typeflag: tar.TypeDir, ModTime: then}, {Name: "run/control", Typeflag: tar.TypeFifo, Mode: 0o622}, {Name: "run/file"},
+	})))
+	check(t, err)
+	defer hold.Close()
+	folder, err := os.Stat(dir + "/run")
+	check(t, err)
+	pipe, err := os.Stat(dir + "/run/control")
+	if check(t, err); !folder.ModTime().Equal(then) || pipe.Mode() != fs.ModeNamedPipe|0o622 {
+		t.Errorf("the folder is of %v, and the pipe is %v", folder.ModTime(), pipe.Mode())
+	}
+}
+
+func TestZerosTakeNoRoom(t *testing.T) {
+	want := make([]byte, 64*chunkSize)
+	want[chunkSize+1] = 1
+	file, err := os.Create(filepath.Join(t.TempDir(), "sparse"))
+	check(t, err)
+	defer file.Close()
+	check(t, new(unpacker).fill(file, bytes.NewReader(want), int64(len(want))))
+	got, err := os.ReadFile(file.Name())
+	var status syscall.Stat_t
+	if check(t, errors.Join(err, syscall.Stat(file.Name(), &status))); !bytes.Equal(got, want) || status.Blocks*512 > int64(len(want))/4 {
+		t.Errorf("it has %d bytes in %d blocks", len(got), status.Blocks)
 	}
 }
