@@ -93,6 +93,9 @@ func (s *spawner) do(work func()) {
 }
 
 func (s *spawner) confine() error {
+	if err := leaveRealTime(); err != nil {
+		return fmt.Errorf("leaving the caller's real-time priority: %w", err)
+	}
 	for i, group := range s.launch.Cgroups {
 		if !group.ByThread {
 			continue
@@ -102,6 +105,15 @@ func (s *spawner) confine() error {
 		}
 	}
 	return confineThread(s.ruleset)
+}
+
+// leaveRealTime keeps commands from a scheduling policy that no CPU limit holds.
+func leaveRealTime() error {
+	now, err := unix.SchedGetAttr(0, 0)
+	if err == nil && (now.Policy == unix.SCHED_FIFO || now.Policy == unix.SCHED_RR) {
+		err = unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL, Flags: now.Flags}, 0)
+	}
+	return cmp.Or(err, unix.Setrlimit(unix.RLIMIT_RTPRIO, &unix.Rlimit{}))
 }
 
 func (s *spawner) reap() {
