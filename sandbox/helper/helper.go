@@ -24,7 +24,7 @@ type Program struct {
 	version func() string
 
 	building sync.Mutex
-	binaries map[string][]byte
+	uncached map[string][]byte // by architecture; megabytes, so only what the disk would not take
 }
 
 // New returns the helper that is built from source, which is laid out as the module is.
@@ -46,7 +46,7 @@ func NewWarden(source fs.FS) *Program {
 }
 
 func newProgram(source fs.FS, files ...string) *Program {
-	p := &Program{source: source, files: files, binaries: map[string][]byte{}}
+	p := &Program{source: source, files: files, uncached: map[string][]byte{}}
 	p.version = sync.OnceValue(p.hashSource)
 	return p
 }
@@ -65,31 +65,20 @@ func (p *Program) Binary(ctx context.Context, arch string) ([]byte, error) {
 	}
 	p.building.Lock()
 	defer p.building.Unlock()
-	if p.binaries[arch] == nil {
-		binary, err := p.obtain(ctx, arch)
-		if err != nil {
-			return nil, err
-		}
-		p.binaries[arch] = binary
-	}
-	return p.binaries[arch], nil
-}
-
-func (p *Program) obtain(ctx context.Context, arch string) ([]byte, error) {
 	if binary, err := built.ReadFile("built/" + p.FileName(arch)); err == nil {
 		return binary, nil
 	}
-	cache, err := userdir.Cache()
-	if err != nil {
-		return p.compile(ctx, arch)
-	}
+	cache, unusable := userdir.Cache()
 	cached := filepath.Join(cache, "helper", p.FileName(arch))
-	if binary, err := os.ReadFile(cached); err == nil && len(binary) > 0 {
+	if binary, err := os.ReadFile(cached); unusable == nil && err == nil && len(binary) > 0 {
+		return binary, nil
+	}
+	if binary := p.uncached[arch]; binary != nil {
 		return binary, nil
 	}
 	binary, err := p.compile(ctx, arch)
-	if err == nil {
-		_ = atomicfile.Write(cached, binary, 0o600) // without a cache, the next run compiles it again
+	if err == nil && (unusable != nil || atomicfile.Write(cached, binary, 0o600) != nil) {
+		p.uncached[arch] = binary
 	}
 	return binary, err
 }
