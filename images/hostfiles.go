@@ -71,7 +71,7 @@ func scan(ctx context.Context, source, configDir string, ignore *ignoreRules) (f
 	if err != nil {
 		return nil, false, err
 	}
-	return s.files, info.IsDir(), hashFiles(ctx, s.files)
+	return s.files, info.IsDir(), hashFiles(ctx, s.files, sumsPath(resolved, ignore))
 }
 
 func (s *scanner) addContents(ctx context.Context, dir, dirName string, parent ignoreState) error {
@@ -140,45 +140,80 @@ func (s *scanner) add(hostPath, name string, kind fs.FileMode) error {
 	return nil
 }
 
-// hashFiles reads every byte: a size and a time can stay the same through an edit.
-func hashFiles(ctx context.Context, files []hostFile) error {
+// hashFiles sets the mode, size and sum of each regular file. It reads only those whose stamps are not among the sums at path.
+func hashFiles(ctx context.Context, files []hostFile, path string) error {
+	known, stamps := loadSums(path), make([]stamp, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	var taken atomic.Int64
+	var learnt atomic.Bool
 	for range min(runtime.GOMAXPROCS(0), len(files)) {
-		group.Go(func() error {
+		group.Go(func() (err error) {
 			buffer, discard := make([]byte, bufferSize), interruptible(ctx, io.Discard)
-			for i := taken.Add(1) - 1; i < int64(len(files)); i = taken.Add(1) - 1 {
+			for i := taken.Add(1) - 1; i < int64(len(files)) && err == nil; i = taken.Add(1) - 1 {
 				if files[i].kind != tar.TypeReg {
 					continue
 				}
-				if err := files[i].read(discard, buffer); err != nil {
-					return err
+				if stamps[i] = files[i].recall(known); stamps[i] != (stamp{}) {
+					continue
+				}
+				if stamps[i], err = files[i].read(discard, buffer); stamps[i] != (stamp{}) {
+					learnt.Store(true)
 				}
 			}
-			return nil
+			return err
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	if err == nil && learnt.Load() && path != "" {
+		saveSums(path, stamps, files)
+	}
+	return err
 }
 
-// read copies a regular file to w, and sets its mode, size and sum.
-func (f *hostFile) read(w io.Writer, buffer []byte) error {
+// recall does for a file that is known what read would, and returns its stamp. For any other it returns none.
+func (f *hostFile) recall(known sums) stamp {
+	if len(known) == 0 {
+		return stamp{}
+	}
+	info, err := os.Lstat(f.path)
+	if err != nil {
+		return stamp{}
+	}
+	now := stampOf(info)
+	sum, found := known[now]
+	if !found {
+		return stamp{}
+	}
+	f.mode, f.size, f.sum = modeInImage(info), info.Size(), sum
+	return now
+}
+
+// read copies a regular file to w, and sets its mode, size and sum. It returns the stamp under which that sum holds, if any.
+func (f *hostFile) read(w io.Writer, buffer []byte) (before stamp, err error) {
 	file, err := os.Open(f.path)
 	if err != nil {
-		return err
+		return before, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return err
+		return before, err
 	}
-	if f.mode = 0o644; info.Mode()&0o100 != 0 {
-		f.mode = 0o755
+	if staysStamped(file, info) {
+		before = stampOf(info)
 	}
 	hash := sha256.New()
+	f.mode = modeInImage(info)
 	f.size, err = io.CopyBuffer(io.MultiWriter(hash, w), io.LimitReader(file, info.Size()), buffer)
 	hash.Sum(f.sum[:0])
-	return err
+	return before, err
+}
+
+func modeInImage(info fs.FileInfo) int64 {
+	if info.Mode()&0o100 != 0 {
+		return 0o755
+	}
+	return 0o644
 }
 
 func (f *hostFile) header(name string) *tar.Header {
@@ -194,7 +229,7 @@ func (f *hostFile) writeTo(archive *tar.Writer, name string, buffer []byte) erro
 		return err
 	}
 	now := *f
-	err := now.read(archive, buffer)
+	_, err := now.read(archive, buffer)
 	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && now != *f {
 		return changedSincePlan(f.path)
 	}

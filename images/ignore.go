@@ -50,6 +50,15 @@ func readIgnoreRules(contextDir, dockerfile string) (*ignoreRules, error) {
 	return nil, nil
 }
 
+func (r *ignoreRules) patterns() (all []string) {
+	if r != nil {
+		for _, pattern := range r.matcher.Patterns() {
+			all = append(all, fmt.Sprint(pattern.Exclusion(), pattern))
+		}
+	}
+	return all
+}
+
 func (r *ignoreRules) match(name string, parent ignoreState) (ignored bool, state ignoreState, err error) {
 	if r == nil {
 		return path.Base(name) == gitFolder, state, nil
