@@ -33,6 +33,17 @@ func parts() []part {
 		{name: "javascript", area: "JavaScript", run: compareJavaScript},
 		{name: "policies", area: "Policies", run: comparePolicies},
 		{name: "kubernetes", area: "Kubernetes", run: compareKubernetes, wrapper: "scripts/with-cluster --no-node"},
+		{name: "build", area: "Images", run: compareBuild},
+		{name: "commands", area: "One sandbox", run: timeCommands("process", "docker", "js")},
+		{name: "growth-process", area: "Growth", run: growing("%s live processes", 300, liveSandboxes("process"))},
+		{name: "growth-docker", area: "Growth", run: growing("%s live on Docker", 300, liveSandboxes("docker"))},
+		{name: "growth-js", area: "Growth", run: growing("%s live in JavaScript", 300, liveSandboxes("js"))},
+		{name: "growth-declared", area: "Growth", run: growing("%s declared", 10_000, declaredSandboxes)},
+		{name: "growth-image", area: "Growth", run: growing("Image of %s MB", 1000, largeImage)},
+		{name: "growth-context", area: "Growth", run: growing("Context of %s files", 100_000, largeContext)},
+		{name: "growth-baseline", area: "Growth", run: growing("Baseline of %s files", 100_000, largeBaseline)},
+		{name: "growth-rules", area: "Growth", run: growing("%s file rules", 5000, fileRules)},
+		{name: "growth-heap", area: "Growth", run: growing("Heap of %s MB", 100, largeHeap)},
 	}
 }
 
@@ -41,12 +52,6 @@ type bench struct {
 	area, dir      string // dir is the part's own, and is removed after it
 	plugins, sizes string
 	rounds, plans  int
-}
-
-func (b bench) report(rows ...row) {
-	for _, r := range rows {
-		fmt.Println(r.markdown(b.area))
-	}
 }
 
 func main() {
@@ -66,16 +71,17 @@ func main() {
 	flag.StringVar(&b.sizes, "sizes", "1,10,100", "the numbers of sandboxes beside Compose and OpenTofu")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each slow measurement is made")
 	flag.IntVar(&b.plans, "plans", 9, "how often each quick one is made in a round")
-	only := flag.String("only", strings.Join(names, ","), "the parts to run")
+	only := flag.String("only", strings.Join(names, ","), "the parts to run; growth stands for all that start with it")
 	scratch := flag.String("within", "", "run one part in this process, in this folder (the program passes it to itself)")
 	flag.Parse()
 
 	var chosen []part
 	for name := range strings.SplitSeq(*only, ",") {
-		if !slices.Contains(names, name) {
+		matching := slices.DeleteFunc(parts(), func(p part) bool { return !strings.HasPrefix(p.name+"-", name+"-") })
+		if len(matching) == 0 {
 			log.Fatalf("there is no part %q; there are %s", name, strings.Join(names, ", "))
 		}
-		chosen = append(chosen, parts()[slices.Index(names, name)])
+		chosen = append(chosen, matching...)
 	}
 	var err error
 	if *scratch == "" {

@@ -85,14 +85,42 @@ func (r row) markdown(area string) string {
 		}
 	}
 	if r.target != nil {
-		var met bool
-		if goal, met = r.target(r); met {
-			result = "met"
-		} else {
-			result = "**missed**"
-		}
+		text, met := r.target(r)
+		goal, result = text, verdict(met)
 	}
-	return "| " + strings.Join([]string{area, r.measure, r.unit.format(r.own), beside, ratio, goal, result}, " | ") + " |"
+	return markdown(area, r.measure, r.unit.format(r.own), beside, ratio, goal, result)
+}
+
+func markdown(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |" }
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "**missed**"
+}
+
+func (b bench) report(rows ...row) {
+	for _, r := range rows {
+		fmt.Println(r.markdown(b.area))
+	}
+}
+
+// reportEach puts several figures that have no peer on one line.
+func (b bench) reportEach(measure string, figures []string) {
+	fmt.Println(markdown(b.area, measure, strings.Join(figures, ", "), "", "", "", ""))
+}
+
+// mostGrowth is what ten times the input may cost, in time and in memory.
+const mostGrowth = 12
+
+func (b bench) reportGrowth(measure string, full, tenth sample) {
+	both := func(s sample) string {
+		return milliseconds.format(s.milliseconds) + ", " + megabytes.format(s.megabytes)
+	}
+	longer, larger := full.milliseconds/tenth.milliseconds, full.megabytes/tenth.megabytes
+	fmt.Println(markdown(b.area, measure, both(full), "a tenth: "+both(tenth), fmt.Sprintf("%.1f× the time, %.1f× the size", longer, larger),
+		fmt.Sprintf("≤ %d× each", mostGrowth), verdict(max(longer, larger) <= mostGrowth)))
 }
 
 func (u unit) format(value float64) string { return strings.TrimSpace(figure(value) + " " + u.symbol) }
