@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -67,15 +66,19 @@ func (s *Store) add(ctx context.Context, write func(*os.File) error, refs ...str
 		return err
 	}
 	defer lock.Close()
-	dir := s.imageDir(stored.ID)
-	if err := errors.Join(lock.RLock(), os.MkdirAll(dir, 0o700), os.Rename(file.Name(), filepath.Join(dir, "image.tar"))); err != nil {
-		return err
-	}
-	err = writeJSON(filepath.Join(dir, "stored.json"), stored)
+	// The tags go first, so that a kill cannot leave an image that nothing names.
+	err = lock.RLock()
 	for _, ref := range append(refs, manifest[0].RepoTags...) {
 		err = errors.Join(err, s.TagImage(ctx, stored.ID, ref))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	dir := s.imageDir(stored.ID)
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Rename(file.Name(), filepath.Join(dir, "image.tar"))); err != nil {
+		return err
+	}
+	return writeJSON(filepath.Join(dir, "stored.json"), stored)
 }
 
 // incoming makes a file to download into, and a lock that says it is still wanted.
@@ -83,6 +86,11 @@ func (s *Store) incoming() (*os.File, *flock.Flock, error) {
 	s.Tidy()
 	dir := filepath.Join(s.Dir, "incoming")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, nil, err
+	}
+	making := flock.New(dir, flock.SetFlag(os.O_RDONLY)) // keeps Tidy from a file that is not locked yet
+	defer making.Close()
+	if err := making.RLock(); err != nil {
 		return nil, nil, err
 	}
 	file, err := os.CreateTemp(dir, "")
@@ -97,13 +105,18 @@ func (s *Store) incoming() (*os.File, *flock.Flock, error) {
 func (s *Store) Tidy() {
 	dir := filepath.Join(s.Dir, "incoming")
 	entries, _ := os.ReadDir(dir)
+	if len(entries) == 0 {
+		return
+	}
+	making := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	defer making.Close()
+	if making.Lock() != nil {
+		return
+	}
 	for _, entry := range entries {
 		wanted := flock.New(filepath.Join(dir, entry.Name()), flock.SetFlag(os.O_RDONLY))
-		// An empty one may be about to be locked.
-		if info, err := entry.Info(); err == nil && (info.Size() > 0 || time.Since(info.ModTime()) > time.Hour) {
-			if free, _ := wanted.TryLock(); free {
-				os.Remove(wanted.Path())
-			}
+		if free, _ := wanted.TryLock(); free {
+			os.Remove(wanted.Path())
 		}
 		wanted.Close()
 	}

@@ -100,7 +100,7 @@ func describe(t *testing.T, dir string) map[string]string {
 func TestLayersMerge(t *testing.T) {
 	s := newStore(t)
 	abandoned := filepath.Join(s.Dir, "incoming", "1")
-	check(t, errors.Join(os.Mkdir(filepath.Dir(abandoned), 0o700), os.WriteFile(abandoned, []byte("half"), 0o600)))
+	check(t, errors.Join(os.Mkdir(filepath.Dir(abandoned), 0o700), os.WriteFile(abandoned, nil, 0o600)))
 	defer func() {
 		if _, err := os.Stat(abandoned); err == nil {
 			t.Error("a killed download stays")

@@ -98,7 +98,7 @@ func allow(ruleset, fd int, rights uint64) error {
 func allowStream(ruleset, fd int) {
 	var status unix.Stat_t
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	if err != nil || unix.Fstat(fd, &status) != nil || status.Mode&unix.S_IFMT == unix.S_IFDIR {
+	if err != nil || flags&unix.O_PATH != 0 || unix.Fstat(fd, &status) != nil || status.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return
 	}
 	rights := map[int]uint64{

@@ -61,7 +61,9 @@ func newFilter(forbiddenModes uint32, scopedSignals bool) filter {
 	on(unix.SYS_SOCKET, argument(0), when(unix.BPF_JEQ, unix.AF_NETLINK, argument(2), oneOf([]uint32{unix.NETLINK_ROUTE}, permit, deny)),
 		oneOf([]uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6}, permit, deny))
 	on(unix.SYS_SOCKETPAIR, argument(0), oneOf([]uint32{unix.AF_UNIX}, permit, deny))
-	if !scopedSignals { // process group 0 may be the caller's
+	// Process group 0 may be the caller's, with members outside the sandbox.
+	on(unix.SYS_SETPRIORITY, argument(0), when(unix.BPF_JEQ, unix.PRIO_PGRP, argument(1), oneOf([]uint32{0}, deny, permit)), answer(permit))
+	if !scopedSignals {
 		on(unix.SYS_KILL, argument(0), oneOf([]uint32{0}, deny, permit))
 	}
 	if forbiddenModes != 0 {
