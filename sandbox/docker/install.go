@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"runtime"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -102,6 +103,7 @@ func (e *Engine) importProgram(ctx context.Context, name string, source HelperPr
 	if err != nil {
 		return err
 	}
+	defer runtime.GC() // or the heap grows to twice the program's size before it is next collected
 	progress, err := e.client.ImageImport(ctx, image.ImportSource{Source: root, SourceName: "-"}, name, image.ImportOptions{})
 	if err != nil {
 		return err
