@@ -149,7 +149,10 @@ func (s Source) declare(rules schema.Run, file string) (_ Source, undo func(), e
 			os.Remove(filepath.Dir(target))
 		}
 	}
-	return s, undo, rewrite(target, func(text []byte) ([]byte, error) { return bytes.TrimLeft(append(text, block+"}\n"...), "\n"), nil })
+	if block += "}\n"; os.IsNotExist(absent) { // there is nothing that a crash could lose, so no wait for the disk
+		return s, undo, cmp.Or(os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, []byte(strings.TrimLeft(block, "\n")), 0o644))
+	}
+	return s, undo, rewrite(target, func(text []byte) ([]byte, error) { return bytes.TrimLeft(append(text, block...), "\n"), nil })
 }
 
 // rewrite changes a text file, which need not exist, and keeps its mode and its line ends.

@@ -34,5 +34,6 @@ func (r Request) NewGatewaySetup() (egress.Setup, error) {
 		}
 		credentials = append(credentials, egress.Credential{Name: c.Name, Value: value, Hosts: texts[string](c.Hosts)})
 	}
-	return egress.NewSetup(credentials)
+	s := r.Spec.Sandbox
+	return egress.NewSetup(credentials, s.Runtime == schema.RuntimeProcess && s.Image == "" && s.Filesystem.System)
 }

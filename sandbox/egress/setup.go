@@ -31,6 +31,8 @@ type Setup struct {
 	Proxy   string `json:"proxy,omitempty"`
 	NoProxy string `json:"no_proxy,omitempty"`
 	Roots   []byte `json:"roots,omitempty"` // PEM; only where they are needed
+	// Bundle stands in for Roots where they are in a file of the system's that the sandbox sees anyway.
+	Bundle string `json:"bundle,omitempty"`
 }
 
 // Credential is a value that is put into requests to some hosts.
@@ -47,7 +49,8 @@ func placeholder(name string) string {
 }
 
 // NewSetup makes a sandbox's CA if it needs one, and takes the proxy and the CAs from this process's environment.
-func NewSetup(credentials []Credential) (s Setup, err error) {
+// seesSystem says that the sandbox has the host's /etc/ssl/certs.
+func NewSetup(credentials []Credential, seesSystem bool) (s Setup, err error) {
 	proxies := httpproxy.FromEnvironment()
 	s = Setup{Credentials: credentials, Proxy: proxies.HTTPSProxy, NoProxy: proxies.NoProxy}
 	if s.Proxy != "" && !strings.Contains(s.Proxy, "://") {
@@ -56,7 +59,9 @@ func NewSetup(credentials []Credential) (s Setup, err error) {
 	if proxy, err := url.Parse(s.Proxy); s.Proxy != "" && (err != nil || proxy.Hostname() == "" || proxy.Scheme != "http" && proxy.Scheme != "https") {
 		return s, errors.New("HTTPS_PROXY is not an http:// or https:// address, so the sandbox's connections cannot go through it")
 	}
-	if named := namedRoots(); s.checksServers() || named != (rootPaths{}) {
+	if named := namedRoots(); seesSystem && !s.checksServers() && named.areSystems() {
+		s.Bundle = systemBundles[0]
+	} else if s.checksServers() || named != (rootPaths{}) {
 		read, _ := rootsRead.LoadOrStore(named, sync.OnceValue(named.read))
 		s.Roots = read.(func() []byte)()
 	}
@@ -93,6 +98,18 @@ func namedRoots() rootPaths {
 	}
 }
 
+const systemFolder = "/etc/ssl/certs"
+
+// areSystems reports whether they name the bundle in the system's folder, and nothing outside that.
+func (named rootPaths) areSystems() bool {
+	files := slices.DeleteFunc([]string{named.file, named.node, named.requests, named.curl}, func(file string) bool { return file == "" })
+	if !slices.Equal(slices.Compact(files), systemBundles[:1]) || cmp.Or(named.folders, systemFolder) != systemFolder {
+		return false
+	}
+	info, err := os.Lstat(systemBundles[0])
+	return err == nil && info.Mode().IsRegular()
+}
+
 // rootsRead maps rootPaths to their one reading. Like Go's own pool, it lasts as long as the process.
 var rootsRead sync.Map
 
@@ -102,8 +119,8 @@ func (named rootPaths) read() []byte {
 	if named.file != "" {
 		files = []string{named.file}
 	}
-	files = slices.Compact(append([]string{named.node, named.requests, named.curl}, files...))
-	for _, dir := range filepath.SplitList(cmp.Or(named.folders, "/etc/ssl/certs")) {
+	files = append([]string{named.node, named.requests, named.curl}, files...)
+	for _, dir := range filepath.SplitList(cmp.Or(named.folders, systemFolder)) {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			path := filepath.Join(dir, entry.Name())
@@ -114,13 +131,22 @@ func (named rootPaths) read() []byte {
 		}
 	}
 	var roots bytes.Buffer
-	seen := map[string]bool{}
-	for _, file := range files {
-		rest, _ := os.ReadFile(file) // as in OpenSSL and Go, one that is missing adds none
-		for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
-			if block.Type == certificateBlock && !seen[string(block.Bytes)] {
-				seen[string(block.Bytes)] = true
-				roots.Write(pem.EncodeToMemory(block))
+	written := map[string]bool{}
+	for i, file := range files {
+		if slices.Contains(files[:i], file) {
+			continue
+		}
+		text, _ := os.ReadFile(file) // as in OpenSSL and Go, one that is missing adds none
+		if written[string(text)] {   // most files of a folder hold one that a bundle has
+			continue
+		}
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type != certificateBlock {
+				continue
+			}
+			if plain := string(pem.EncodeToMemory(block)); !written[plain] {
+				written[plain] = true
+				roots.WriteString(plain)
 			}
 		}
 	}
@@ -140,11 +166,11 @@ func (s Setup) Inside(path string) (env []string, trusted []byte) {
 	for _, credential := range s.Credentials {
 		env = append(env, credential.Name+"="+placeholder(credential.Name))
 	}
-	if len(s.Roots) == 0 {
+	if len(s.Roots) == 0 && s.Bundle == "" {
 		return env, nil
 	}
 	for _, name := range TrustVariables {
-		env = append(env, name+"="+path)
+		env = append(env, name+"="+cmp.Or(s.Bundle, path))
 	}
 	if s.Authority != nil {
 		trusted = pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: s.Authority})

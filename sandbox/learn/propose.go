@@ -91,14 +91,18 @@ func (t Trial) files(recording *watch.Recording) Lesson {
 		if strings.Contains(path, "/__pycache__") { // Python does without
 			continue
 		}
+		if !under(p.shown, path) { // as most are, in the system's folders
+			p.take(path, use, uses)
+			continue
+		}
 		real, changesFolder := hostfs.Real(path), use&(watch.Change|watch.Make) != 0
 		if changesFolder {
 			real = filepath.Join(hostfs.Real(filepath.Dir(path)), filepath.Base(path))
 		}
-		if real == path || !under(p.shown, path) || !p.listLinks(path) {
+		if real == path || !p.listLinks(path) {
 			p.take(path, use, uses)
 		}
-		if real != path && under(p.shown, path) {
+		if real != path {
 			p.take(real, use, uses)
 		}
 	}
@@ -119,20 +123,23 @@ func (p *proposal) listLinks(path string) bool {
 }
 
 func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {
-	info, err := os.Stat(path)
-	changes := use&(watch.Change|watch.Make|watch.Write) != 0
 	if use&watch.Change != 0 && p.declaredReads[path] {
 		p.notes = append(p.notes, "It replaces or removes "+path+", which its read keeps in place; delete that rule.")
 	}
-	switch {
-	case under(p.hidden, path):
-		if err == nil && use&^(watch.Look|watch.Absent) != 0 {
+	if under(p.hidden, path) {
+		if use&^(watch.Look|watch.Absent) != 0 && exists(path) {
 			p.notes = append(p.notes, "It tried "+path+", which is hidden and stays so.")
 		}
-	case !under(p.shown, path):
-		if err == nil && use&watch.Absent != 0 && !isSystem(path) && !under(p.paths(hiddenPaths(p.Ran)), path) && !strings.HasPrefix(path, "/etc/") {
+		return
+	}
+	if !under(p.shown, path) {
+		if use&watch.Absent != 0 && !isSystem(path) && !strings.HasPrefix(path, "/etc/") && exists(path) && !under(p.paths(hiddenPaths(p.Ran)), path) {
 			p.unseen = append(p.unseen, "-read "+path)
 		}
+		return
+	}
+	info, err := os.Stat(path)
+	switch changes := use&(watch.Change|watch.Make|watch.Write) != 0; {
 	case changes && !under(p.writable, path):
 		if !under(p.paths(p.Ran.Filesystem.Read), filepath.Dir(path)) || use&watch.Write != 0 {
 			p.unseen = append(p.unseen, "-write "+path)
@@ -171,6 +178,11 @@ func (p *proposal) take(path string, use watch.Use, uses map[string]watch.Use) {
 	default: // there is no listing its folder
 		p.read[path] = ""
 	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func hiddenPaths(s *schema.Sandbox) (paths []schema.HostPath) {

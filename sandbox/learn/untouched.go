@@ -67,9 +67,8 @@ func (p *proposal) hideUntouched(l *Lesson, written []string, uses map[string]wa
 
 // isMachineMade reports whether a folder is a repository's, a virtual environment, or full of packages or bytecode.
 func isMachineMade(folder string) bool {
-	_, err := os.Stat(filepath.Join(folder, "pyvenv.cfg"))
 	name := filepath.Base(folder)
-	return err == nil || name == ".git" || name == "__pycache__" || slices.Contains(PackageFolders, name)
+	return exists(filepath.Join(folder, "pyvenv.cfg")) || name == ".git" || name == "__pycache__" || slices.Contains(PackageFolders, name)
 }
 
 func canOpen(device string) bool {

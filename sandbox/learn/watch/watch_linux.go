@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 	"unicode/utf8"
 	"unsafe"
 )
@@ -39,6 +40,7 @@ type Watcher struct {
 	mutex     sync.Mutex
 	recording Recording
 	launched  bool // the command's own execve has been heard
+	buffer    [syscall.PathMax]byte
 }
 
 type architecture struct {
@@ -122,7 +124,10 @@ func (w *Watcher) listen(listening chan<- struct{}) {
 	close(listening)
 	for {
 		var n notice
-		if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, w.listener, receive, uintptr(unsafe.Pointer(&n))); errno == syscall.EINTR || errno == syscall.ENOENT {
+		if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, w.listener, receive, uintptr(unsafe.Pointer(&n))); errno == syscall.EINTR {
+			continue
+		} else if errno == syscall.ENOENT { // the caller was killed; or nothing is watched any more, and then this never waits again
+			time.Sleep(time.Millisecond)
 			continue
 		} else if errno != 0 {
 			w.missed(errno)
@@ -228,10 +233,11 @@ func (w *Watcher) noteBind(n *notice, raw []byte) {
 	}
 }
 
-// read returns a string of a process's memory, or else the size of a socket's address. A bad pointer gives nothing, as its call will fail.
+// read returns a string of a process's memory, or else the size of a socket's address. It is good until the next.
+// A bad pointer gives nothing, as its call will fail.
 func (w *Watcher) read(pid uint32, address uint64, isString bool) ([]byte, error) {
 	for _, size := range []int{256, syscall.PathMax} {
-		buffer := make([]byte, size)
+		buffer := w.buffer[:size]
 		local, remote := syscall.Iovec{Base: &buffer[0]}, [2]uint64{address, uint64(size)}
 		local.SetLen(size)
 		got, _, errno := syscall.Syscall6(w.numbers.readMem, uintptr(pid), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
