@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -30,8 +31,7 @@ type scriptCommand = func(ts *testscript.TestScript, negated bool, args []string
 
 // scriptCommands are what scripts can use besides testscript's own.
 func scriptCommands(t *testing.T) map[string]scriptCommand {
-	commands := map[string]scriptCommand{}
-	for name, do := range map[string]func(*testscript.TestScript, []string){
+	plain := map[string]func(*testscript.TestScript, []string){
 		// exits CODE COMMAND... runs a command that must exit with that code.
 		"exits": func(ts *testscript.TestScript, args []string) {
 			if code := exitCodeOf(ts, args[1:]); strconv.Itoa(code) != args[0] {
@@ -94,7 +94,10 @@ func scriptCommands(t *testing.T) map[string]scriptCommand {
 		"crash": func(ts *testscript.TestScript, _ []string) { killSupervisors(ts.Getenv("PROJECT")) },
 		// remote NAME sets a variable to a tcp:// address of the engine.
 		"remote": func(ts *testscript.TestScript, args []string) { ts.Setenv(args[0], enginetest.Remote(t)) },
-	} {
+	}
+	maps.Copy(plain, readerCommands)
+	commands := map[string]scriptCommand{}
+	for name, do := range plain {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
 			if negated {
 				ts.Fatalf("%s cannot be negated", name)

@@ -14,7 +14,6 @@ import (
 	"github.com/sandform/sandform"
 	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/internal/textfile"
-	jssite "github.com/sandform/sandform/sandbox/js/site"
 )
 
 func (a *app) javaScriptCommands() []*cobra.Command {
@@ -36,7 +35,7 @@ func (a *app) onScript(use, short string, count int, do func(ctx context.Context
 			if err != nil {
 				return err
 			}
-			return do(command.Context(), script.With(jssite.Printing(func(text string) { fmt.Fprintln(os.Stderr, printable.Text(text)) })), args[1:])
+			return do(command.Context(), script.With(sandform.PrintingHost(func(text string) { fmt.Fprintln(os.Stderr, printable.Text(text)) })), args[1:])
 		},
 	}
 }
@@ -80,8 +79,8 @@ func textOrStdin(arg string) ([]byte, error) {
 
 // printResult prints nothing for undefined, which JSON cannot spell.
 func (a *app) printResult(result json.RawMessage, err error) error {
-	if code := jssite.ExitCode(err); code != 0 {
-		a.complain(jssite.Explain(err))
+	if code, explained := sandform.ScriptFailure(err); code != 0 {
+		a.complain(explained)
 		return exitCode(code)
 	}
 	if err == nil && result != nil {
@@ -107,7 +106,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := jssite.WriteSnapshot(a.path(out), heap); err != nil {
+		if err := sandform.WriteSnapshot(a.path(out), heap); err != nil {
 			return fmt.Errorf("writing %s: %w", out, err)
 		}
 		a.sayWritten([]string{a.path(out)})
@@ -120,7 +119,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 func (a *app) restoreCommand() *cobra.Command {
 	command := a.onScript("restore NAME FILE", "Make a snapshot a sandbox's heap, and keep the one before", 2,
 		func(ctx context.Context, script *sandform.Script, args []string) error {
-			heap, err := jssite.ReadSnapshot(a.path(args[0]))
+			heap, err := sandform.ReadSnapshot(a.path(args[0]))
 			if err != nil {
 				return err
 			}
