@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,8 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandform/sandform"
+	"github.com/sandform/sandform/internal/printable"
 	"github.com/sandform/sandform/plan"
+	"github.com/sandform/sandform/plan/approval"
 	"github.com/sandform/sandform/plan/planfile"
+	"github.com/sandform/sandform/schema"
 )
 
 func (a *app) approveCommand() *cobra.Command {
@@ -35,12 +39,12 @@ func (a *app) approveCommand() *cobra.Command {
 			options.Key = filepath.Join(home, rest)
 		}
 		options.Key = a.path(options.Key)
-		document, err := a.planToApprove(ctx, &f, args)
+		document, rule, err := a.planToApprove(ctx, &f, args)
 		if err != nil {
 			return err
 		}
 		options.Confirm = func(signed *plan.Document) error {
-			if err := a.print(signed, false); err != nil || autoApprove {
+			if err := a.printAs(formatText, signed); err != nil || autoApprove {
 				return err
 			}
 			return a.confirm(ctx, "Sign these changes to "+signed.Project+"?")
@@ -50,7 +54,11 @@ func (a *app) approveCommand() *cobra.Command {
 			a.say("Nothing in the plan needs approval.")
 			return nil
 		}
-		a.sayWritten(written)
+		if a.sayWritten(written); err == nil && rule != nil {
+			if doubt := approval.CheckSigner(ctx, written[0], rule); doubt != nil {
+				fmt.Fprintln(os.Stderr, "Warning: this approval may not count:", printable.Line(doubt.Error()))
+			}
+		}
 		return err
 	}
 	a.addPlanFlags(command, &f)
@@ -61,30 +69,28 @@ func (a *app) approveCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) planToApprove(ctx context.Context, f *planFlags, args []string) (*plan.Document, error) {
+// planToApprove also returns the rule in force, if it can tell. For a saved plan, which needs no engine, the checkout's stands in.
+func (a *app) planToApprove(ctx context.Context, f *planFlags, args []string) (document *plan.Document, rule *schema.Approval, err error) {
 	if len(args) > 0 {
 		saved, err := planfile.Read(a.path(args[0]))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		return saved.Document, nil
+		if config, err := sandform.Validate(a.source); err == nil {
+			rule = config.Approval
+		}
+		return saved.Document, rule, nil
 	}
 	options, err := f.parsed()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	review, err := sandform.Plan(ctx, a.source, options)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := review.Err(); err != nil {
-		return nil, errors.Join(a.showReview(review, review.Document(), false), err)
+		return nil, nil, errors.Join(a.showReview(review, formatText, review.Document()), err)
 	}
-	return review.Document(), nil
-}
-
-func (a *app) rollbackCommand() *cobra.Command {
-	return a.changeCommand(&cobra.Command{
-		Use: "rollback", Short: "Return to what was applied before the last change", Args: cobra.NoArgs,
-	}, plan.Options{Rollback: true})
+	return review.Document(), review.Plan.Rule(), nil
 }

@@ -28,13 +28,6 @@ const (
 	formatGitHub   outputFormat = "github"
 )
 
-func textOrJSON(asJSON bool) outputFormat {
-	if asJSON {
-		return formatJSON
-	}
-	return formatText
-}
-
 // choiceFlag adds -format, whose default is the first choice.
 func choiceFlag(command *cobra.Command, choices ...outputFormat) *outputFormat {
 	names := make([]string, len(choices))

@@ -20,6 +20,7 @@ import (
 var excuses = []struct{ held, why string }{
 	{"┌─ images ──┐", "It is a drawing. TestLayering holds the imports to it."},
 	{"name: sandform-plan", "These are the only roles that TestKubernetes has; prepareNamespace reads them from the page."},
+	{"apparmor_parser --replace", "It would load a profile into the kernel of the machine that runs the test."},
 	{"scripts/test ", "It is what runs this test."},
 }
 
@@ -82,7 +83,10 @@ func TestManualHasNoBlockThatIsNotRun(t *testing.T) {
 }
 
 func checkHCL(t *testing.T, block snippet, scripted bool) {
-	dir := t.TempDir()
+	dir := filepath.Join(t.TempDir(), ".sandform")
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		t.Fatal(err)
+	}
 	files, commands := map[string]string{"main.sf.hcl": block.text}, [][]string{{"fmt", "-check"}}
 	if !regexp.MustCompile(`(?m)^project \{`).MatchString(block.text) {
 		files["project.sf.hcl"] = `project { name = "manual" }` + "\n"
@@ -97,7 +101,7 @@ func checkHCL(t *testing.T, block snippet, scripted bool) {
 	}
 	for _, args := range commands {
 		command := exec.Command(filepath.Join(workshop, "bin", "sandform"), args...)
-		command.Dir, command.Env = dir, []string{"HOME=" + t.TempDir()}
+		command.Dir, command.Env = filepath.Dir(dir), []string{"HOME=" + t.TempDir()}
 		if output, err := command.CombinedOutput(); err != nil || strings.Contains(string(output), "Warning") {
 			t.Errorf("%s: sandform %s: %v\n%s", block.place, args[0], err, output)
 		}

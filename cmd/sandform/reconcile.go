@@ -64,16 +64,8 @@ func addresses(names []string) (parsed []schema.Address) {
 	return parsed
 }
 
-func (a *app) print(document *plan.Document, asJSON bool) error {
-	return a.printAs(textOrJSON(asJSON), document)
-}
-
-func (a *app) showReview(review *sandform.Review, document *plan.Document, asJSON bool) error {
-	return a.showReviewAs(textOrJSON(asJSON), review, document)
-}
-
-// showReviewAs leaves out the text of a plan that has mistakes and no refusal: the mistakes say it all.
-func (a *app) showReviewAs(as outputFormat, review *sandform.Review, document *plan.Document) error {
+// showReview leaves out the text of a plan that has mistakes and no refusal: the mistakes say it all.
+func (a *app) showReview(review *sandform.Review, as outputFormat, document *plan.Document) error {
 	a.warn(review.Plan.Config)
 	if document.Errored && !plan.Refuses(review.Checks) && as == formatText {
 		return nil
@@ -91,7 +83,7 @@ func (a *app) reviewAs(ctx context.Context, as outputFormat, f *planFlags) (*san
 		return nil, nil, err
 	}
 	document := review.Document()
-	return review, document, errors.Join(a.showReviewAs(as, review, document), review.Err())
+	return review, document, errors.Join(a.showReview(review, as, document), review.Err())
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -191,6 +183,12 @@ func (a *app) destroyCommand() *cobra.Command {
 	}, plan.Options{Destroy: true})
 }
 
+func (a *app) rollbackCommand() *cobra.Command {
+	return a.changeCommand(&cobra.Command{
+		Use: "rollback", Short: "Return to what was applied before the last change", Args: cobra.NoArgs,
+	}, plan.Options{Rollback: true})
+}
+
 func (a *app) changeCommand(command *cobra.Command, preset plan.Options) *cobra.Command {
 	f, autoApprove := planFlags{options: preset}, false
 	a.addPlanFlags(command, &f)
@@ -218,7 +216,7 @@ func (a *app) changeCommand(command *cobra.Command, preset plan.Options) *cobra.
 func (a *app) applyOptions(f *planFlags) (sandform.ApplyOptions, error) {
 	options, err := f.parsed()
 	return sandform.ApplyOptions{Plan: options, Locking: f.locking, Progress: a.progress.show, Show: func(review *sandform.Review) {
-		_ = a.showReview(review, review.Document(), false) // an apply does not stop for want of a reader
+		_ = a.showReview(review, formatText, review.Document()) // an apply does not stop for want of a reader
 	}}, err
 }
 
