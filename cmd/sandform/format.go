@@ -28,6 +28,8 @@ const (
 	formatGitHub   outputFormat = "github"
 )
 
+func jsonFlag(command *cobra.Command) *bool { return command.Flags().Bool("json", false, "print JSON") }
+
 // choiceFlag adds -format, whose default is the first choice.
 func choiceFlag(command *cobra.Command, choices ...outputFormat) *outputFormat {
 	names := make([]string, len(choices))
