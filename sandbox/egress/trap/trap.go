@@ -54,6 +54,7 @@ func Set(link *Link) (t *Trap, err error) {
 		return t, err
 	}
 	defer routes.Close()
+	enlargePackets(routes)
 	for _, source := range []netip.Addr{netip.MustParseAddr(wire.Source4), netip.MustParseAddr(wire.Source6)} {
 		var listener *net.TCPListener
 		if err = route(routes, source); err == nil {
@@ -95,10 +96,21 @@ func (t *Trap) Close() {
 	}
 }
 
+const loopbackIndex = 1
+
+// enlargePackets lifts the limit of 64 KiB on what IPv4 passes through the loopback at once, as the
+// gateway's cost is mostly for each packet. Linux allows that from 6.3, and without it is only slower.
+func enlargePackets(routes *netlink) {
+	const largest = 8 * 65535
+	_ = routes.call(message{unix.RTM_SETLINK, unix.NLM_F_ACK, slices.Concat(
+		native(0), native(loopbackIndex), native(0), native(0), attribute(unix.IFLA_GSO_IPV4_MAX_SIZE, native(largest)),
+	)})
+}
+
 // route gives the sandbox its source address, and makes every other address local. It takes
 // two halves, which beat a default route, and lose to that of a network that the sandbox has joined.
 func route(routes *netlink, source netip.Addr) error {
-	const loopbackIndex, replace = 1, unix.NLM_F_CREATE | unix.NLM_F_REPLACE | unix.NLM_F_ACK
+	const replace = unix.NLM_F_CREATE | unix.NLM_F_REPLACE | unix.NLM_F_ACK
 	family, address := byte(unix.AF_INET), source.AsSlice()
 	if source.Is6() {
 		family = unix.AF_INET6
