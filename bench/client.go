@@ -23,22 +23,22 @@ import (
 const clientVerb = "client"
 
 type clientResult struct {
-	Download, Upload     float64 // MB/s
-	Unpaced              float64 // the download, from a server that uses Reno whatever the machine's default is
-	Connection           float64 // ms to connect and have one byte echoed
+	Transfers            [directions][]float64 // MB/s
+	Connection           float64               // ms to connect and have one byte echoed
 	Held                 int
 	Requests, Reconnects float64 // each second, on kept connections and on a new one each time
 }
 
 const (
-	bulkSize = 1 << 30
-	held     = 1000
+	// One transfer can be twice as fast as the next, by which cores its ends land on, so there are many.
+	bulkSize, transfers = 256 << 20, 9
+	held                = 1000
 )
 
 // runClient takes the addresses of an HTTP server and, unless only HTTP can be had, of a bulk server and an echo server.
 func runClient(addresses []string) error {
 	var r clientResult
-	var failures [7]error
+	var failures [5]error
 	r.Requests, failures[0] = requestRate(addresses[0], true)
 	r.Reconnects, failures[1] = requestRate(addresses[0], false)
 	if len(addresses) == 3 {
@@ -48,11 +48,13 @@ func runClient(addresses []string) error {
 		if err := errors.Join(bulkErr, echoErr); err != nil {
 			return err
 		}
-		r.Download, failures[2] = throughput(bulk, download)
-		r.Upload, failures[3] = throughput(bulk, upload)
-		r.Unpaced, failures[6] = throughput(bulk, unpacedDownload)
-		r.Connection, failures[4] = connectionTime(echo)
-		r.Held, failures[5] = hold(echo)
+		for i := byte(0); i < transfers*directions && failures[2] == nil; i++ {
+			var rate float64
+			rate, failures[2] = throughput(bulk, i%directions)
+			r.Transfers[i%directions] = append(r.Transfers[i%directions], rate)
+		}
+		r.Connection, failures[3] = connectionTime(echo)
+		r.Held, failures[4] = hold(echo)
 	}
 	return errors.Join(append(failures[:], json.NewEncoder(os.Stdout).Encode(r))...)
 }
@@ -74,7 +76,8 @@ func stream(connection net.Conn, receive bool) (err error) {
 const (
 	upload byte = iota
 	download
-	unpacedDownload
+	unpacedDownload // from a server that uses Reno, whatever the machine's default is
+	directions
 )
 
 // serveBulk leaves it to the client to report a failure.

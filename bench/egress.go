@@ -75,20 +75,20 @@ func compareEgress(b bench) error {
 		unit   unit
 		peer   int
 		target target
-		of     func(clientResult) float64
+		of     func(clientResult) []float64
 	}{
-		{"Download of 1 GiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) float64 { return r.Download }},
-		{"Download from a server that uses Reno", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) float64 { return r.Unpaced }},
-		{"Upload of 1 GiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) float64 { return r.Upload }},
-		{"New connection and one echo", milliseconds, direct, addsUnder(1), func(r clientResult) float64 { return r.Connection }},
-		{"Connections held of " + thousands(held), number, direct, reaches(1), func(r clientResult) float64 { return float64(r.Held) }},
-		{"Requests, kept alive", perSecond, srt, reaches(2), func(r clientResult) float64 { return r.Requests }},
-		{"Requests, a connection each", perSecond, srt, reaches(2), func(r clientResult) float64 { return r.Reconnects }},
+		{"Download of 256 MiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[download] }},
+		{"Download from a server that uses Reno", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[unpacedDownload] }},
+		{"Upload of 256 MiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[upload] }},
+		{"New connection and one echo", milliseconds, direct, addsUnder(1), func(r clientResult) []float64 { return []float64{r.Connection} }},
+		{"Connections held of " + thousands(held), number, direct, reaches(1), func(r clientResult) []float64 { return []float64{float64(r.Held)} }},
+		{"Requests, kept alive", perSecond, srt, reaches(2), func(r clientResult) []float64 { return []float64{r.Requests} }},
+		{"Requests, a connection each", perSecond, srt, reaches(2), func(r clientResult) []float64 { return []float64{r.Reconnects} }},
 	} {
 		of := func(contender int) float64 {
 			var values []float64
 			for _, run := range results[contender] {
-				values = append(values, m.of(run))
+				values = append(values, m.of(run)...)
 			}
 			return median(values)
 		}

@@ -92,7 +92,11 @@ func compareJavaScript(b bench) error {
 	own := func(task scriptTask) (scriptTiming, error) { return timeSandbox(ctx, task) }
 
 	for _, task := range scriptOperations() {
-		took, err := fastest(task, 5*b.rounds, own, node)
+		runners := []scriptRunner{own, node}
+		if task.Kind == "evaluate" {
+			runners = append(runners, unmetered)
+		}
+		took, err := fastest(task, 5*b.rounds, runners...)
 		if err != nil {
 			return err
 		}
@@ -101,6 +105,9 @@ func compareJavaScript(b bench) error {
 			goal = within(1)
 		}
 		b.report(row{task.name, microseconds, took[0], nodePeer, took[1], goal})
+		if task.Kind == "evaluate" {
+			b.report(row{"The same in the engine alone, unmetered on wazero", microseconds, took[2], nodePeer, took[1], nil})
+		}
 	}
 	for _, task := range scriptWorkloads() {
 		took, err := fastest(task, 5*b.rounds, own, node, unmetered)

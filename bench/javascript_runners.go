@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -89,7 +90,7 @@ func startNode(ctx context.Context, dir string) (run scriptRunner, stop func(), 
 	return run, func() { _, _ = in.Close(), node.Wait() }, nil
 }
 
-// loadUnmetered runs workloads on the engine as npm has it, on the same wazero.
+// loadUnmetered evaluates scripts that give an integer on the engine as npm has it, on the same wazero.
 func loadUnmetered(ctx context.Context) (scriptRunner, error) {
 	wasm, err := os.ReadFile(os.Getenv(js.EngineVariable))
 	if err != nil {
@@ -120,23 +121,26 @@ func loadUnmetered(ctx context.Context) (scriptRunner, error) {
 			return scriptTiming{}, err
 		}
 		defer module.Close(ctx)
-		call := func(name string, args ...uint64) uint64 {
-			results, callErr := module.ExportedFunction(name).Call(ctx, args...)
-			if err = cmp.Or(err, callErr); len(results) == 0 {
-				return 0
+		export := func(name string) func(...uint64) uint64 {
+			function, stack := module.ExportedFunction(name), make([]uint64, 4)
+			return func(args ...uint64) uint64 {
+				copy(stack, args)
+				if failure := function.CallWithStack(ctx, stack); failure != nil {
+					err = failure
+				}
+				return stack[0]
 			}
-			return results[0]
 		}
-		call("qjs_init")
+		export("qjs_init")()
+		evaluate, toNumber, free := export("qjs_eval"), export("qjs_get_float64"), export("qjs_free_value")
 		length := uint64(len(task.Input))
-		source := call("malloc", length+1)
+		source := export("malloc")(length + 1)
 		module.Memory().WriteString(uint32(source), task.Input+"\x00")
 		return repeat(task.Count, func() (json.RawMessage, error) {
-			number := api.DecodeF64(call("qjs_get_float64", call("qjs_eval", source, length, source+length, 0)))
-			if err != nil {
-				return nil, err
-			}
-			return json.Marshal(number)
+			value := evaluate(source, length, source+length, 0)
+			number := api.DecodeF64(toNumber(value))
+			free(value)
+			return strconv.AppendInt(nil, int64(number), 10), err
 		})
 	}, nil
 }

@@ -19,7 +19,7 @@ type release struct {
 var releases = [...]release{{
 	version: "3.11.1",
 	engine:  "620dec23ff7e306113f6c5512f7db94aa1539700a4c5e6e8fe6c2290457d33e8",
-	module:  "ce3917331ddba56ed05718397f93a2d034fd15b5281923161bd19daa21a3f3a9",
+	module:  "fb52bf5f136f456a5109e252750946a1ef8bda2e57de0639d567e2bf325170c3",
 	image:   "b1112dc6a6bb726aa23de3b8a9363c9d7475a819930ac93815909ce6f42d5cac",
 }}
 

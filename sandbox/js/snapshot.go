@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 )
 
@@ -62,6 +63,9 @@ func runs(bitmap []byte) iter.Seq2[int, int] {
 	}
 }
 
+// longestCopy keeps Go's collector, which cannot interrupt a copy, from waiting for a whole heap's.
+const longestCopy = 1 << 20
+
 func (e *engine) capture(heap []byte) *Snapshot {
 	bitmap := make([]byte, bitmapSize(len(heap)))
 	for page := range len(heap) / pageSize {
@@ -69,11 +73,12 @@ func (e *engine) capture(heap []byte) *Snapshot {
 			bitmap[page/8] |= 1 << (page % 8)
 		}
 	}
-	parts := [][]byte{bitmap}
+	padding := -len(bitmap) & (pageSize - 1) // pages are copied faster to where they are aligned
+	parts := [][]byte{zeroPage[:padding], bitmap}
 	for from, to := range runs(bitmap) {
-		parts = append(parts, heap[from:to])
+		parts = slices.AppendSeq(parts, slices.Chunk(heap[from:to], longestCopy))
 	}
-	delta := bytes.Join(parts, nil) // which, unlike make, does not clear the memory first
+	delta := bytes.Join(parts, nil)[padding:] // which, unlike make, does not clear the memory first
 	at := len(bitmap)
 	for from, to := range runs(bitmap) {
 		for offset := from; offset < to; offset, at = offset+pageSize, at+pageSize {

@@ -39,7 +39,7 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		packed = encoder.EncodeAll(s.delta, nil)
+		packed = encoder.EncodeAll(s.delta, make([]byte, 0, len(s.delta)/4)) // room for a heap of objects, as growing leaves copies behind
 	}
 	h := header{
 		Magic: [len(snapshotMagic)]byte([]byte(snapshotMagic)), Version: snapshotVersion,
@@ -81,7 +81,7 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 		return nil, err
 	}
 	if h.Version != snapshotVersion {
-		return nil, badSnapshot("its format is version %d, and this release reads version %d", h.Version, snapshotVersion)
+		return nil, badSnapshot("its format is version %d, and this release reads version %d; upgrade Sandform", h.Version, snapshotVersion)
 	}
 	if h.HeapSize > MaxMemory || h.HeapSize%wasmPageSize != 0 || h.Changed > h.HeapSize/pageSize || h.PackedSize/2 > h.HeapSize {
 		return nil, badSnapshot("its sizes are impossible")

@@ -69,7 +69,7 @@ const (
 	opF64Const     = 0x44
 	opFirstNumeric = 0x45
 	opI32LtS       = 0x48
-	opI32LeU       = 0x4d
+	opI32LtU       = 0x49
 	opI32Add       = 0x6a
 	opI32Sub       = 0x6b
 	opI32And       = 0x71
@@ -79,7 +79,17 @@ const (
 	opI64ExtendU   = 0xad
 	opLastNumeric  = 0xc4
 	opPrefixed     = 0xfc
+	opVector       = 0xfd
 )
+
+// What follows opVector.
+const (
+	vectorLoad   = 0
+	vectorStore  = 11
+	vectorOfByte = 15
+)
+
+const vectorSize = 16
 
 // What follows opPrefixed.
 const (

@@ -1,14 +1,28 @@
 package instrument
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
-// largestInlined is in bytes. The engine is built for size and wazero inlines nothing,
-// so that small functions spend most of their time in being called.
-const largestInlined = 64
+// inlining bounds, in bytes, a function that is inlined and all its copies together. The engine is built for size and wazero
+// inlines nothing, so that small functions spend most of their time in being called. More gains little, and takes longer to load.
+type inlining struct{ each, together int }
 
-// inlineSmallFunctions replaces the calls to small functions with their bodies, one level deep.
-func (m *module) inlineSmallFunctions() error {
+// What is inlined once it has been metered costs the same steps.
+var beforeMetering, afterMetering = inlining{64, math.MaxInt}, inlining{128, 3000}
+
+// inline replaces the calls to small functions with their bodies, one level deep.
+func (m *module) inline(most inlining) error {
 	original := slices.Clone(m.functions)
+	together := make([]int, len(original))
+	for _, f := range original {
+		for _, s := range f.sites {
+			if s.kind == directCall {
+				together[s.callee] += len(original[s.callee].body)
+			}
+		}
+	}
 	for index, f := range original {
 		if f.body == nil {
 			continue
@@ -20,7 +34,7 @@ func (m *module) inlineSmallFunctions() error {
 		for _, s := range f.sites {
 			callee := original[s.callee]
 			signature := m.types[callee.typeIndex]
-			if s.kind != directCall || callee.body == nil || len(callee.body) > largestInlined || len(signature.results) > 1 {
+			if s.kind != directCall || callee.body == nil || len(callee.body) > most.each || together[s.callee] > most.together || len(signature.results) > 1 {
 				continue
 			}
 			own, code := splitBody(callee.body)

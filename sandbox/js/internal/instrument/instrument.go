@@ -46,7 +46,7 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 	if err := m.abortAt(plan.Abort, aborted); err != nil {
 		return nil, err
 	}
-	if err := m.inlineSmallFunctions(); err != nil {
+	if err := m.inline(beforeMetering); err != nil {
 		return nil, err
 	}
 	dispatcher, err := m.dispatcher(plan.Functions)
@@ -66,7 +66,8 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 	}
 
 	recurring := m.recurringCalls()
-	var bodies [][]byte
+	added := [][]byte{dispatcher, copyFunction(chargeFuel), fillFunction(chargeFuel)}
+	m.functions = append(m.functions, make([]function, len(added))...) // with no body, they are left as they are
 	for index, f := range m.functions {
 		if f.body == nil {
 			continue
@@ -81,10 +82,21 @@ func Rewrite(wasm []byte, plan Plan) ([]byte, error) {
 				}
 			}
 		}
-		bodies = append(bodies, appendVector(nil, append(body, f.body[copied:]...)))
+		if err := m.functions[index].scan(append(body, f.body[copied:]...), len(m.functions)); err != nil {
+			return nil, err
+		}
 	}
-	for _, added := range [][]byte{dispatcher, copyFunction(chargeFuel), fillFunction(chargeFuel)} {
-		bodies = append(bodies, appendVector(nil, added))
+	if err := m.inline(afterMetering); err != nil {
+		return nil, err
+	}
+	var bodies [][]byte
+	for _, f := range m.functions {
+		if f.body != nil {
+			bodies = append(bodies, appendVector(nil, f.body))
+		}
+	}
+	for _, body := range added {
+		bodies = append(bodies, appendVector(nil, body))
 	}
 
 	empty := []byte{0}

@@ -111,8 +111,8 @@ func TestLoopsAndRecursionAreCharged(t *testing.T) {
 }
 
 func TestWhatCannotBeMeteredIsRefused(t *testing.T) {
-	const tailCall, vector, memoryInit = 0x12, 0xfd, 8
-	for _, instruction := range [][]byte{{tailCall, 1}, {vector, 0}, {opPrefixed, memoryInit, 0, 0}} {
+	const tailCall, memoryInit = 0x12, 8
+	for _, instruction := range [][]byte{{tailCall, 1}, {opVector, 0}, {opPrefixed, memoryInit, 0, 0}} {
 		if _, err := Rewrite(assemble(append([]byte{0}, instruction...)), plan); err == nil || !strings.Contains(err.Error(), "cannot be metered") {
 			t.Errorf("%x gave %v", instruction, err)
 		}
