@@ -142,7 +142,7 @@ type item[T any] interface {
 }
 
 func setOf[T item[T]](items []T) []T {
-	var set []T
+	set := slices.Grow([]T(nil), len(items))
 	for _, each := range items {
 		set = append(set, each.lasting())
 	}

@@ -85,9 +85,9 @@ type recording struct {
 // history is what became of one path.
 type history struct {
 	latest   File
-	lastSeen int           // the number of the sample
-	forms    map[File]bool // each type, mode and owner
-	late     bool          // it appeared after the start
+	lastSeen int    // the number of the sample
+	forms    []File // each type, mode and owner
+	late     bool   // it appeared after the start
 	volatile bool
 }
 
@@ -97,13 +97,15 @@ func (r *recording) add(sample Snapshot, started bool) (news bool) {
 	for _, file := range sample.Files {
 		past := r.files[file.Path]
 		if past == nil {
-			past = &history{forms: map[File]bool{}, late: started}
+			past = &history{late: started}
 			r.files[file.Path] = past
 		} else if !past.volatile && past.latest.lasting() != file.lasting() {
 			past.volatile, news = started, true
 		}
-		news = news || !past.forms[file.volatile()]
-		past.latest, past.lastSeen, past.forms[file.volatile()] = file, r.samples, true
+		if !slices.Contains(past.forms, file.volatile()) {
+			past.forms, news = append(past.forms, file.volatile()), true
+		}
+		past.latest, past.lastSeen = file, r.samples
 	}
 	for _, past := range r.files {
 		if past.lastSeen != r.samples && !past.volatile {
@@ -136,7 +138,7 @@ func (r *recording) snapshot() Snapshot {
 	var all Snapshot
 	for _, past := range r.files {
 		if past.volatile || past.late && past.young() {
-			all.Files = slices.AppendSeq(all.Files, maps.Keys(past.forms))
+			all.Files = append(all.Files, past.forms...)
 		} else {
 			all.Files = append(all.Files, past.latest)
 		}

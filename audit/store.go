@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,7 +18,11 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	// MaxSize is the largest baseline. A file takes about 200 bytes of it.
+	MaxSize = 128 << 20
+)
 
 // Path returns the file that holds the baseline of an address's block, for a configuration in dir.
 func Path(dir string, address schema.Address) string {
@@ -25,7 +31,22 @@ func Path(dir string, address schema.Address) string {
 
 // Load reads the baseline of an address's block. It returns nil if there is none.
 func Load(dir string, address schema.Address) (*Baseline, error) {
-	return LoadWith(textfile.Read, dir, address)
+	return LoadWith(read, dir, address)
+}
+
+func read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if err != nil {
+		return nil, err
+	} else if len(raw) > MaxSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, MaxSize>>20)
+	}
+	return textfile.Decode(path, raw)
 }
 
 // LoadWith is Load from wherever read finds its files.
@@ -61,8 +82,8 @@ func (b *Baseline) Save(dir string, address schema.Address) error {
 		members = append(members, `"instances": `+block("{", instances, "}"))
 	}
 	path, text := Path(dir, address), block("{", members, "}")+"\n"
-	if len(text) > textfile.MaxSize {
-		return fmt.Errorf("%s would be over the limit of %d MiB; ignore the folders that hold most files", path, textfile.MaxSize>>20)
+	if len(text) > MaxSize {
+		return fmt.Errorf("%s would be over the limit of %d MiB; ignore the folders that hold most files", path, MaxSize>>20)
 	}
 	return atomicfile.Write(path, []byte(text), 0o644)
 }

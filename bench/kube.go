@@ -27,6 +27,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sandform/sandform/internal/enginetest"
 )
 
 const (
@@ -49,9 +51,10 @@ waiver "unenforced_network" {
 
 // compareKubernetes times a plan with no changes beside kubectl diff of the same objects.
 func compareKubernetes(b bench) error {
-	dir, admin := b.dir, os.Getenv("SANDFORM_TEST_KUBECONFIG")
-	if admin == "" {
-		return errors.New("this part needs a private cluster, and scripts/with-cluster could not start one")
+	dir := b.dir
+	admin, err := enginetest.Kubeconfig()
+	if err != nil {
+		return err
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", admin)
 	if err != nil {

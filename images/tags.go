@@ -60,7 +60,8 @@ func Collect(ctx context.Context, store Writer, project string, keep []string) e
 			continue
 		}
 		stored, found, err := store.LookupImage(ctx, tag)
-		if found && strings.HasSuffix(strings.TrimSuffix(tag, stageSuffix), ":"+tagHash(stored.Config.Labels[InputsLabel])) {
+		// One with no image is what a kill left of its adding or its removal.
+		if err == nil && (!found || strings.HasSuffix(strings.TrimSuffix(tag, stageSuffix), ":"+tagHash(stored.Config.Labels[InputsLabel]))) {
 			err = store.UntagImage(ctx, tag)
 		}
 		failures = append(failures, err)

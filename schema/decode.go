@@ -77,7 +77,7 @@ func (s *scope) decode(content *hcl.BodyContent, block hcl.Range, target reflect
 			ok = false
 		}
 	}
-	if c, checks := target.Addr().Interface().(checker); checks && ok {
+	if c, checks := target.Addr().Interface().(checker); checks && ok && !s.dry {
 		checked := review{report: s.Report, content: content, at: block, prefix: prefix, places: at}
 		c.check(&checked)
 		ok = !checked.failed

@@ -162,8 +162,9 @@ func (e *evaluator) resolve(d *definition, usedAt hcl.Range) bool {
 type scope struct {
 	*evaluator
 	owner     *definition
-	constants map[hcl.Expression]cty.Value // what is the same for every instance
-	bound     map[string]cty.Value         // each, count, self and iterators
+	constants map[hcl.Expression]cty.Value      // what is the same for every instance
+	repeats   map[hcl.Expression]hcl.Expression // the rest, from forRepeating
+	bound     map[string]cty.Value              // each, count, self and iterators
 	// dry checks names but evaluates nothing, for a block that has no instance.
 	dry bool
 	// rootBase, if set, stands in for the functions and paths of the configuration's own folder.
@@ -171,7 +172,7 @@ type scope struct {
 }
 
 func (e *evaluator) newScope(owner *definition) *scope {
-	return &scope{evaluator: e, owner: owner, constants: map[hcl.Expression]cty.Value{}, dry: e.unused}
+	return &scope{evaluator: e, owner: owner, constants: map[hcl.Expression]cty.Value{}, repeats: map[hcl.Expression]hcl.Expression{}, dry: e.unused}
 }
 
 // literals returns a scope with no names, for what decides what there is to evaluate.
@@ -215,7 +216,7 @@ func (s *scope) eval(expr hcl.Expression) (cty.Value, bool) {
 		return s.commit.miss()
 	}
 	start := s.commit.mark()
-	value, diagnostics := evalIn(ctx, expr)
+	value, diagnostics := evalIn(ctx, expr, s.repeatable(expr, constant))
 	if start.lost() { // even if try() has hidden it
 		return s.commit.miss()
 	}
@@ -229,9 +230,22 @@ func (s *scope) eval(expr hcl.Expression) (cty.Value, bool) {
 	return value, true
 }
 
-// evalIn evaluates an expression, and keeps sensitive values out of its errors.
-func evalIn(ctx *hcl.EvalContext, expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
-	value, diagnostics := expr.Value(ctx)
+// repeatable returns the form of an expression that all the instances of a block share.
+func (s *scope) repeatable(expr hcl.Expression, constant bool) hcl.Expression {
+	switch {
+	case s.commit != nil: // it must see each use of a file that it lacks
+		return expr
+	case constant:
+		return forRepeating(expr, nil)
+	case s.repeats[expr] == nil:
+		s.repeats[expr] = forRepeating(expr, slices.Collect(maps.Keys(s.bound)))
+	}
+	return s.repeats[expr]
+}
+
+// evalIn evaluates an expression by way of an equivalent, and keeps sensitive values out of its errors.
+func evalIn(ctx *hcl.EvalContext, expr, equivalent hcl.Expression) (cty.Value, hcl.Diagnostics) {
+	value, diagnostics := equivalent.Value(ctx)
 	if len(diagnostics) > 0 && slices.ContainsFunc(expr.Variables(), func(use hcl.Traversal) bool {
 		root, _ := use[:1].TraverseAbs(ctx)
 		return root.ContainsMarked()

@@ -23,7 +23,6 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
 	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
@@ -39,7 +38,7 @@ func (e *evaluator) newBase() *hcl.EvalContext {
 		"max": stdlib.MaxFunc, "min": stdlib.MinFunc, "parseint": stdlib.ParseIntFunc, "pow": stdlib.PowFunc, "signum": stdlib.SignumFunc,
 
 		"chomp": stdlib.ChompFunc, "format": stdlib.FormatFunc, "formatlist": stdlib.FormatListFunc, "indent": stdlib.IndentFunc,
-		"join": stdlib.JoinFunc, "lower": stdlib.LowerFunc, "regex": stdlib.RegexFunc, "regexall": stdlib.RegexAllFunc,
+		"join": stdlib.JoinFunc, "lower": stdlib.LowerFunc,
 		"split": stdlib.SplitFunc, "strrev": stdlib.ReverseFunc, "substr": stdlib.SubstrFunc, "title": stdlib.TitleFunc,
 		"trim": stdlib.TrimFunc, "trimprefix": stdlib.TrimPrefixFunc, "trimspace": stdlib.TrimSpaceFunc,
 		"trimsuffix": stdlib.TrimSuffixFunc, "upper": stdlib.UpperFunc, "formatdate": stdlib.FormatDateFunc, "timeadd": stdlib.TimeAddFunc,
@@ -86,6 +85,7 @@ func (e *evaluator) newBase() *hcl.EvalContext {
 		}
 	}
 	e.addFileFunctions(functions)
+	new(patterns).addFunctions(functions)
 	return &hcl.EvalContext{Functions: functions, Variables: map[string]cty.Value{"path": cty.ObjectVal(map[string]cty.Value{
 		"module": cty.StringVal("."), "root": cty.StringVal("."), "cwd": cty.StringVal(filepath.ToSlash(here)),
 	})}}
@@ -188,6 +188,8 @@ func length(args []cty.Value) (cty.Value, error) {
 		return stdlib.Strlen(args[0])
 	case t.IsObjectType():
 		return cty.NumberIntVal(int64(len(t.AttributeTypes()))), nil
+	case t.IsListType() || t.IsMapType():
+		return args[0].Length(), nil
 	}
 	return stdlib.Length(args[0])
 }
@@ -217,21 +219,24 @@ func transpose(args []cty.Value) (cty.Value, error) {
 	if !args[0].IsWhollyKnown() {
 		return cty.DynamicVal, nil
 	}
-	lists := map[string]cty.Value{}
+	keys := map[string][]cty.Value{}
 	for key, items := range args[0].Elements() {
 		var names []string
 		if err := setInto(&names, items); err != nil {
 			return cty.NilVal, err
 		}
 		for _, name := range names {
-			if list, started := lists[name]; started {
-				lists[name] = cty.ListVal(append(list.AsValueSlice(), key))
-			} else {
-				lists[name] = cty.ListVal([]cty.Value{key})
-			}
+			keys[name] = append(keys[name], key)
 		}
 	}
-	return convert.Convert(cty.ObjectVal(lists), cty.Map(cty.List(cty.String)))
+	if len(keys) == 0 {
+		return cty.MapValEmpty(cty.List(cty.String)), nil
+	}
+	lists := map[string]cty.Value{}
+	for name, list := range keys {
+		lists[name] = cty.ListVal(list)
+	}
+	return cty.MapVal(lists), nil
 }
 
 func coalesce(args []cty.Value) (cty.Value, error) {

@@ -55,14 +55,14 @@ func (p *Policy) ReadsUnnamedFiles() bool { return !p.Machine && p.digest().unna
 
 // closure is an expression with all that it names but self.
 type closure struct {
-	expr hcl.Expression
-	ctx  *hcl.EvalContext
+	expr, repeated hcl.Expression
+	ctx            *hcl.EvalContext
 }
 
 func (c closure) eval(self cty.Value) (cty.Value, hcl.Diagnostics) {
 	ctx := c.ctx.NewChild()
 	ctx.Variables = map[string]cty.Value{"self": self}
-	return evalIn(ctx, c.expr)
+	return evalIn(ctx, c.expr, c.repeated)
 }
 
 // Judge evaluates the policy on self. The message says why it is not met.
@@ -108,7 +108,7 @@ func (l *loader) decodePolicy(block *hcl.Block) {
 			return
 		}
 		s.eval(attribute.Expr) // for unknown names and functions
-		into.expr = attribute.Expr
+		into.expr, into.repeated = attribute.Expr, forRepeating(attribute.Expr, []string{"self"})
 		into.ctx, _, _ = s.contextFor(attribute.Expr)
 	}
 	p.digest = sync.OnceValue(func() policyDigest { return digestOf(p.condition, s, l.config.Sources) })

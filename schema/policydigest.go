@@ -58,7 +58,7 @@ func (d *digester) expression(c closure) {
 		} else if !d.spelled[local] {
 			d.spelled[local] = true
 			ctx, _, _ := d.scope.contextFor(expr)
-			d.expression(closure{expr, ctx})
+			d.expression(closure{expr: expr, ctx: ctx})
 		}
 	}
 	for _, tree := range d.trees(c.expr) {

@@ -3,6 +3,7 @@ package schema
 import (
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -98,11 +99,18 @@ func decimal(number float64) cty.Value {
 	return cty.MustParseNumberVal(text(reflect.ValueOf(number)))
 }
 
+var valueTypes sync.Map // reflect.Type → cty.Type
+
 func typeOf(t reflect.Type) cty.Type {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	return valueOf(reflect.Zero(t)).Type()
+	known, ok := valueTypes.Load(t)
+	if !ok {
+		known = valueOf(reflect.Zero(t)).Type()
+		valueTypes.Store(t, known)
+	}
+	return known.(cty.Type)
 }
 
 // Unrevealed lists the fields that depend on a sandbox's image and that the sandbox does not settle itself.

@@ -17,6 +17,7 @@ const repositoryDepth = 2
 // repositories keeps read-only, in each repository under a write grant, what git would later
 // run or obey on the host. A write grant of such a path itself leaves it writable.
 func (r *Resolver) repositories(l *Layout) (mounts []grant) {
+	byReal := l.byReal()
 	for _, g := range l.grants {
 		if !g.Writable || g.info == nil || !g.info.IsDir() {
 			continue
@@ -28,9 +29,8 @@ func (r *Resolver) repositories(l *Layout) (mounts []grant) {
 		}
 		for _, path := range found {
 			mount := r.below(g, path, false)
-			named := func(other grant) bool { return other.real == path && (other.Writable || other.target == mount.target) }
-			if slices.ContainsFunc(l.grants, named) ||
-				slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool { return schema.Within(mount.target, r.anchors.Abs(mask.Target)) }) {
+			named := func(other grant) bool { return other.Writable || other.target == mount.target }
+			if slices.ContainsFunc(byReal[path], named) || l.masks(mount.target) {
 				continue
 			}
 			if Real(path) != path {

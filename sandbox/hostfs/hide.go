@@ -29,21 +29,25 @@ func (r *Resolver) hide(l *Layout, patterns []schema.Pattern) {
 	}
 	// A plain path from the root or the home needs no search.
 	needsWalk := slices.ContainsFunc(patterns, func(pattern schema.Pattern) bool {
-		return pattern[0] != '/' && !strings.HasPrefix(string(pattern), "~/") || strings.ContainsAny(string(pattern), `*?[{\`)
+		return pattern[0] != '/' && !strings.HasPrefix(string(pattern), "~/") || strings.ContainsAny(string(pattern), wildcards)
 	})
 	var matched []string
+	hider, all := r.newHider(patterns), fmt.Sprintf("%q", patterns)
+	if r.matches[all] == nil {
+		r.matches[all] = map[string]walked{}
+	}
+	matches := r.matches[all]
 	for _, g := range l.grants {
-		key := fmt.Sprintf("%q%q", g.real, patterns)
-		found, known := r.matches[key]
+		found, known := matches[g.real]
 		if !known && g.info != nil && needsWalk && !g.ListOnly {
-			found = r.walk(g.real, patterns)
-			r.matches[key] = found
+			found = hider.walk(g.real)
+			matches[g.real] = found
 		}
 		if found.err != nil {
 			l.refuse(g, "It cannot be searched for what to hide: %s.", found.err)
 		}
 		matched = append(matched, found.paths...)
-		if r.hides(patterns, g.target, filepath.Base(g.target)) {
+		if hider.hides(g.target, filepath.Base(g.target)) {
 			matched = append(matched, g.real)
 		}
 	}
@@ -56,21 +60,27 @@ func (r *Resolver) hide(l *Layout, patterns []schema.Pattern) {
 	for _, path := range matched {
 		hidden[path] = true
 	}
-	under := func(path string) bool {
-		for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
-			if hidden[dir] {
-				return true
-			}
+	isHidden := func(path string) bool { return hidden[path] }
+	l.grants = slices.DeleteFunc(l.grants, func(g grant) bool {
+		if atOrAbove(g.real, isHidden) {
+			delete(l.targets, g.target)
+			return true
 		}
 		return false
-	}
-	l.grants = slices.DeleteFunc(l.grants, func(g grant) bool { return hidden[g.real] || under(g.real) })
+	})
 
+	byReal := l.byReal()
 	for path := range hidden {
 		info, err := os.Stat(path)
-		for _, g := range l.grants {
-			if err == nil && !g.ListOnly && !under(path) && schema.Within(path, g.real) {
-				l.Hidden = append(l.Hidden, schema.Mask{Target: r.below(g, path, false).Target, Folder: info.IsDir()})
+		if err != nil || path != filepath.Dir(path) && atOrAbove(filepath.Dir(path), isHidden) {
+			continue
+		}
+		for dir := range upward(path) {
+			for _, g := range byReal[dir] {
+				if !g.ListOnly {
+					mask := schema.Mask{Target: r.below(g, path, false).Target, Folder: info.IsDir()}
+					l.Hidden, l.masked[r.anchors.Abs(mask.Target)] = append(l.Hidden, mask), true
+				}
 			}
 		}
 	}
@@ -79,12 +89,44 @@ func (r *Resolver) hide(l *Layout, patterns []schema.Pattern) {
 	}
 }
 
-func (r *Resolver) walk(root string, patterns []schema.Pattern) (found walked) {
+func (l *Layout) byReal() map[string][]grant {
+	byReal := make(map[string][]grant, len(l.grants))
+	for _, g := range l.grants {
+		byReal[g.real] = append(byReal[g.real], g)
+	}
+	return byReal
+}
+
+// hider is hide patterns, with those that have no wildcard in sets, as there may be thousands.
+type hider struct {
+	anchors                   schema.Anchors
+	names, absolute, relative map[string]bool
+	wild                      []schema.Pattern
+}
+
+const wildcards = `*?[{\`
+
+func (r *Resolver) newHider(patterns []schema.Pattern) *hider {
+	h := &hider{anchors: r.anchors, names: map[string]bool{}, absolute: map[string]bool{}, relative: map[string]bool{}}
+	for _, pattern := range patterns {
+		switch text := string(pattern); {
+		case strings.ContainsAny(text, wildcards):
+			h.wild = append(h.wild, pattern)
+		case strings.Contains(text, "/"):
+			h.absolute[filepath.Clean(r.anchors.Abs(schema.HostPath(text)))], h.relative[strings.TrimPrefix(text, "./")] = true, true
+		default:
+			h.names[text] = true
+		}
+	}
+	return h
+}
+
+func (h *hider) walk(root string) (found walked) {
 	found.err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if os.IsNotExist(err) {
 			return nil
 		}
-		if err != nil || !r.hides(patterns, path, strings.TrimPrefix(path[len(root):], string(filepath.Separator))) {
+		if err != nil || !h.hides(path, strings.TrimPrefix(path[len(root):], string(filepath.Separator))) {
 			return err
 		}
 		found.paths = append(found.paths, Real(path))
@@ -98,13 +140,13 @@ func (r *Resolver) walk(root string, patterns []schema.Pattern) (found walked) {
 
 // hides matches a pattern with no slash against the name. One with a slash may
 // be a host path, or be relative to the grant; it hides what either would.
-func (r *Resolver) hides(patterns []schema.Pattern, path, inGrant string) bool {
-	return slices.ContainsFunc(patterns, func(pattern schema.Pattern) bool {
+func (h *hider) hides(path, inGrant string) bool {
+	return h.names[filepath.Base(path)] || h.absolute[path] || h.relative[filepath.ToSlash(inGrant)] || slices.ContainsFunc(h.wild, func(pattern schema.Pattern) bool {
 		text := string(pattern)
 		if !strings.Contains(text, "/") {
 			return doublestar.MatchUnvalidated(text, filepath.Base(path))
 		}
-		asWritten := r.anchors.Like(schema.HostPath(text), path)
+		asWritten := h.anchors.Like(schema.HostPath(text), path)
 		return doublestar.MatchUnvalidated(filepath.ToSlash(filepath.Clean(text)), filepath.ToSlash(filepath.Clean(string(asWritten)))) ||
 			doublestar.MatchUnvalidated(strings.TrimPrefix(text, "./"), filepath.ToSlash(inGrant))
 	})

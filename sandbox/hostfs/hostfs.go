@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +24,7 @@ type Resolver struct {
 	private  []string
 	sources  []string // sorted
 	writes   map[string]bool
-	matches  map[string]walked
+	matches  map[string]map[string]walked // by patterns, and by folder
 	gitFiles map[string][]string
 }
 
@@ -37,7 +38,7 @@ type Paths struct {
 
 // NewResolver returns a resolver.
 func NewResolver(anchors schema.Anchors, paths Paths) *Resolver {
-	r := &Resolver{anchors: anchors, matches: map[string]walked{}, writes: map[string]bool{}, gitFiles: map[string][]string{}}
+	r := &Resolver{anchors: anchors, matches: map[string]map[string]walked{}, writes: map[string]bool{}, gitFiles: map[string][]string{}}
 	for _, path := range schema.SortSet(paths.Rules) {
 		// A link can be pointed elsewhere, so those on the way are rules too.
 		r.rules = append(append(r.rules, Real(path)), LinksOn(path)...)
@@ -107,7 +108,32 @@ type Layout struct {
 	Hidden   []schema.Mask
 	Problems []Problem
 
-	grants []grant
+	grants  []grant
+	targets map[string]grant // grants, by target
+	masked  map[string]bool  // the targets of Hidden, absolute
+}
+
+// upward yields a path and each folder above it. With a map, that finds what holds a path however many rules there are.
+func upward(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for yield(path) && path != filepath.Dir(path) {
+			path = filepath.Dir(path)
+		}
+	}
+}
+
+// atOrAbove reports whether a path, or a folder above it, passes a test.
+func atOrAbove(path string, test func(string) bool) bool {
+	for each := range upward(path) {
+		if test(each) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *Layout) masks(target string) bool {
+	return atOrAbove(target, func(path string) bool { return l.masked[path] })
 }
 
 func (l *Layout) refuse(g grant, format string, args ...any) {
@@ -116,7 +142,7 @@ func (l *Layout) refuse(g grant, format string, args ...any) {
 
 // Resolve looks at the sandbox's host paths. A path with a problem is still among the binds, for policies to see.
 func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
-	l := &Layout{}
+	l := &Layout{targets: map[string]grant{}, masked: map[string]bool{}}
 	for _, path := range sandbox.Filesystem.Write {
 		r.add(l, grant{Bind: schema.Bind{Source: path, Target: path, Writable: true}, field: "filesystem.write", output: isOutput(r.anchors, sandbox, path)})
 	}
@@ -125,7 +151,7 @@ func (r *Resolver) Resolve(sandbox *schema.Sandbox) *Layout {
 	}
 	for _, path := range sandbox.Filesystem.List {
 		// Rules add up, so a list inside a wider grant takes nothing from that.
-		if !slices.ContainsFunc(l.grants, func(g grant) bool { return !g.ListOnly && schema.Within(r.anchors.Abs(path), g.target) }) {
+		if !atOrAbove(r.anchors.Abs(path), func(dir string) bool { g, granted := l.targets[dir]; return granted && !g.ListOnly }) {
 			r.add(l, grant{Bind: schema.Bind{Source: path, Target: path, ListOnly: true}, field: "filesystem.list"})
 		}
 	}
@@ -196,11 +222,10 @@ func (r *Resolver) add(l *Layout, g grant) {
 			}
 		}
 	}
-	at := slices.IndexFunc(l.grants, func(other grant) bool { return other.target == g.target })
-	switch {
-	case at < 0:
-		l.grants = append(l.grants, g)
-	case l.grants[at].real != g.real:
+	switch other, taken := l.targets[g.target]; {
+	case !taken:
+		l.grants, l.targets[g.target] = append(l.grants, g), g
+	case other.real != g.real:
 		l.refuse(g, "Two host paths are mounted at %s. Move one.", g.target)
 	}
 }
@@ -228,9 +253,7 @@ func (r *Resolver) below(g grant, real string, writable bool) grant {
 func (l *Layout) Shows(anchors schema.Anchors, path schema.HostPath) bool {
 	real := Real(anchors.Abs(path))
 	return slices.ContainsFunc(l.grants, func(g grant) bool {
-		return !g.ListOnly && schema.Within(real, g.real) && !slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool {
-			return schema.Within(filepath.Join(g.target, real[len(g.real):]), anchors.Abs(mask.Target))
-		})
+		return !g.ListOnly && schema.Within(real, g.real) && !l.masks(filepath.Join(g.target, real[len(g.real):]))
 	})
 }
 

@@ -45,10 +45,7 @@ func (r *Resolver) pins(l *Layout) (pins []grant) {
 			}
 			pin := r.below(g, source, true)
 			covered := schema.Within(source, r.anchors.Dir) && schema.Within(r.anchors.Dir, g.real) ||
-				slices.ContainsFunc(l.grants, func(other grant) bool {
-					return other.target != g.target && schema.Within(pin.target, other.target) && schema.Within(other.target, g.target)
-				}) ||
-				slices.ContainsFunc(l.Hidden, func(mask schema.Mask) bool { return schema.Within(pin.target, r.anchors.Abs(mask.Target)) })
+				atOrAbove(pin.target, func(dir string) bool { _, granted := l.targets[dir]; return granted && len(dir) > len(g.target) }) || l.masks(pin.target)
 			if _, err := os.Lstat(source); err == nil && !covered {
 				pins = append(pins, pin)
 			}
