@@ -31,10 +31,11 @@ func Path(dir string, address schema.Address) string {
 
 // Load reads the baseline of an address's block. It returns nil if there is none.
 func Load(dir string, address schema.Address) (*Baseline, error) {
-	return LoadWith(read, dir, address)
+	return LoadWith(Read, dir, address)
 }
 
-func read(path string) ([]byte, error) {
+// Read returns the text of a baseline's file, which may be larger than other files.
+func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

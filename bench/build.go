@@ -15,9 +15,10 @@ func compareBuild(b bench) error {
 	const tag = "bench-build"
 	for _, size := range []struct{ files, megabytes int }{{100, 1}, {10_000, 100}} {
 		t := newTrial(b.dir, measure)
+		// Debian's client has BuildKit built in.
 		peers := []struct{ name, line string }{
-			{"`docker build`", "env DOCKER_BUILDKIT=0 docker build -q -t " + tag + " ."},
-			{"BuildKit", "env DOCKER_BUILDKIT=1 docker build -q -t " + tag + "-kit ."},
+			{"`docker build`", "env DOCKER_BUILDKIT=0 /usr/bin/docker build -q -t " + tag + " ."},
+			{"BuildKit", "env DOCKER_BUILDKIT=1 /usr/bin/docker build -q -t " + tag + "-kit ."},
 		}
 		states := []string{"cold", "after one edit"}
 		for round := range b.rounds {

@@ -24,7 +24,9 @@ const archiveManifest = "manifest.json"
 // unpacked is an image that can be read at will.
 type unpacked struct {
 	config []byte
-	layers []opener    // tar streams, lowest first
+	layers []opener    // tar streams, lowest first; nil for one that the store has
+	root   opener      // if set, the merged root without its contents
+	own    int         // how many of the last layers this process has written, and need not check
 	files  []io.Closer // what the layers are read from
 }
 
@@ -199,7 +201,10 @@ func (u *unpacked) writeArchive(w io.Writer, tag string) error {
 	for i, diffID := range file.RootFS.DiffIDs {
 		name := fmt.Sprintf("layer-%d.tar", i)
 		entry.Layers = append(entry.Layers, name)
-		if err := writeLayer(archive, name, u.layers[i], diffID); err != nil {
+		if u.layers[i] == nil {
+			continue
+		}
+		if err := writeLayer(archive, name, u.layers[i], diffID, i >= len(u.layers)-u.own); err != nil {
 			return err
 		}
 	}
@@ -216,7 +221,7 @@ func (u *unpacked) writeArchive(w io.Writer, tag string) error {
 	return archive.Close()
 }
 
-func writeLayer(archive *tar.Writer, name string, open opener, diffID v1.Hash) error {
+func writeLayer(archive *tar.Writer, name string, open opener, diffID v1.Hash, own bool) error {
 	stream, err := open()
 	if err != nil {
 		return err
@@ -235,6 +240,10 @@ func writeLayer(archive *tar.Writer, name string, open opener, diffID v1.Hash) e
 		layer = plainLayer{file.SectionReader}
 	}
 	if err := archive.WriteHeader(regularHeader(name, layer.Size())); err != nil {
+		return err
+	}
+	if own {
+		_, err := io.CopyBuffer(archive, layer, make([]byte, bufferSize))
 		return err
 	}
 	hash := sha256.New()

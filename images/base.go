@@ -20,6 +20,7 @@ import (
 // base is what a from names.
 type base struct {
 	digest string
+	image  *Resolved                                          // nil for scratch and for a file
 	config func(context.Context) (*schema.ImageConfig, error) // asked only of an image that is not built yet
 	unpack func(context.Context, Writer, Progress) (*unpacked, error)
 }
@@ -41,7 +42,7 @@ func (r *Resolver) resolveBase(ctx context.Context, from string, block *Resolved
 		}
 	}
 	return &base{
-		digest: block.identity(), unpack: block.unpack,
+		digest: block.identity(), image: block, unpack: block.unpack,
 		config: func(context.Context) (*schema.ImageConfig, error) { return block.Config, nil },
 	}, nil
 }

@@ -71,7 +71,7 @@ func scan(ctx context.Context, source, configDir string, ignore *ignoreRules) (f
 	if err != nil {
 		return nil, false, err
 	}
-	return s.files, info.IsDir(), hashFiles(ctx, s.files, sumsPath(resolved, ignore))
+	return s.files, info.IsDir(), hashFiles(ctx, s.files, cachedAs("sums", append(ignore.patterns(), resolved)...))
 }
 
 func (s *scanner) addContents(ctx context.Context, dir, dirName string, parent ignoreState) error {
@@ -140,9 +140,9 @@ func (s *scanner) add(hostPath, name string, kind fs.FileMode) error {
 	return nil
 }
 
-// hashFiles sets the mode, size and sum of each regular file. It reads only those whose stamps are not among the sums at path.
-func hashFiles(ctx context.Context, files []hostFile, path string) error {
-	known, stamps := loadSums(path), make([]stamp, len(files))
+// hashFiles sets the mode, size and sum of each regular file. It reads only those whose stamps are not among the sums in cache.
+func hashFiles(ctx context.Context, files []hostFile, cache cached) error {
+	known, stamps := parseSums(cache.read()), make([]stamp, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	var taken atomic.Int64
 	var learnt atomic.Bool
@@ -164,8 +164,8 @@ func hashFiles(ctx context.Context, files []hostFile, path string) error {
 		})
 	}
 	err := group.Wait()
-	if err == nil && learnt.Load() && path != "" {
-		saveSums(path, stamps, files)
+	if err == nil && learnt.Load() {
+		cache.write(formatSums(stamps, files))
 	}
 	return err
 }

@@ -112,9 +112,28 @@ func (r *recipe) build(ctx context.Context, store Writer, progress Progress) err
 	if r.dockerfile != nil {
 		return r.buildDockerfile(ctx, store, progress)
 	}
+	return r.buildOnBase(ctx, store, progress)
+}
+
+func (r *recipe) buildOnBase(ctx context.Context, store Writer, progress Progress) error {
+	cache, held := r.base.image.outlineCache(ctx, store)
+	// Only the store knows which layers it has. If it lacks one, or the cause is another, the long way follows.
+	if thin, err := outline(cache.read()).open(); err == nil && r.assembleAndLoad(ctx, store, thin, progress) == nil {
+		return nil
+	}
 	image, err := r.base.unpack(ctx, store, progress)
 	if err != nil {
 		return err
+	}
+	if cache != "" {
+		if made, err := outlineOf(ctx, image); err == nil {
+			cache.write(made)
+			if thin, err := made.open(); err == nil {
+				if image.root = thin.root; held {
+					image.layers = thin.layers
+				}
+			}
+		}
 	}
 	return r.assembleAndLoad(ctx, store, image, progress)
 }
@@ -156,12 +175,16 @@ func (r *recipe) assembleAndLoad(ctx context.Context, store Writer, image *unpac
 	// An engine cannot run an image with no layer at all.
 	needsLayer := len(r.copies) > 0 || r.settings.Workdir != "" || len(image.layers) == 0
 	if needsLayer {
-		hash := sha256.New()
-		layer, err := spool(func(w io.Writer) error { return r.writeLayer(ctx, io.MultiWriter(w, hash), image.layers) })
+		hash, below := sha256.New(), image.layers
+		if image.root != nil {
+			below = []opener{image.root}
+		}
+		layer, err := spool(func(w io.Writer) error { return r.writeLayer(ctx, io.MultiWriter(w, hash), below) })
 		if err != nil {
 			return err
 		}
 		image.files, image.layers = append(image.files, layer), append(image.layers, layerIn(layer.SectionReader))
+		image.own++
 		file.RootFS.DiffIDs = append(file.RootFS.DiffIDs, v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", hash.Sum(nil))})
 	}
 	r.settings.apply(&file.Config, r.digest)

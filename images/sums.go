@@ -4,19 +4,12 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
-	"os"
-	"path/filepath"
 	"time"
-
-	"github.com/sandform/sandform/internal/atomicfile"
-	"github.com/sandform/sandform/internal/userdir"
 )
 
 const (
 	sumsHeader = "sandform sums 1\n"
-	sumsKept   = 30 * 24 * time.Hour
 	sumsEntry  = len(stamp{}) + sha256.Size
 )
 
@@ -42,18 +35,8 @@ func settled(changed, now time.Time) bool {
 // sums are the hashes of the files that a scan has read before.
 type sums map[stamp][sha256.Size]byte
 
-// sumsPath returns where the sums of a source are kept, or "" with no cache folder.
-func sumsPath(source string, ignore *ignoreRules) string {
-	cache, err := userdir.Cache()
-	if err != nil {
-		return ""
-	}
-	return filepath.Join(cache, "sums", fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", source, ignore.patterns()))))
-}
-
-// loadSums takes a file that is missing, damaged or of another version for an empty one.
-func loadSums(path string) sums {
-	data, _ := os.ReadFile(path)
+// parseSums takes what is damaged or of another version for none.
+func parseSums(data []byte) sums {
 	data, ours := bytes.CutPrefix(data, []byte(sumsHeader))
 	if !ours || len(data)%sumsEntry != crc32.Size || binary.LittleEndian.Uint32(data) != crc32.ChecksumIEEE(data[crc32.Size:]) {
 		return nil
@@ -65,19 +48,12 @@ func loadSums(path string) sums {
 	return known
 }
 
-// saveSums replaces a source's sums, and drops those of sources that have long been left alone. A failure only costs time.
-func saveSums(path string, stamps []stamp, files []hostFile) {
+func formatSums(stamps []stamp, files []hostFile) []byte {
 	entries := make([]byte, 0, len(files)*sumsEntry)
 	for i, s := range stamps {
 		if s != (stamp{}) {
 			entries = append(append(entries, s[:]...), files[i].sum[:]...)
 		}
 	}
-	others, _ := os.ReadDir(filepath.Dir(path))
-	for _, other := range others {
-		if info, err := other.Info(); err == nil && time.Since(info.ModTime()) > sumsKept {
-			_ = os.Remove(filepath.Join(filepath.Dir(path), other.Name()))
-		}
-	}
-	_ = atomicfile.Write(path, append(binary.LittleEndian.AppendUint32([]byte(sumsHeader), crc32.ChecksumIEEE(entries)), entries...), 0o600)
+	return append(binary.LittleEndian.AppendUint32([]byte(sumsHeader), crc32.ChecksumIEEE(entries)), entries...)
 }

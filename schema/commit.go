@@ -130,6 +130,15 @@ func (c *Commit) Read(path string) ([]byte, error) {
 	return textfile.Decode(path, raw)
 }
 
+// ReadUpTo is Read of a commit's file that has a limit of its own.
+func (c *Commit) ReadUpTo(path string, limit int64) ([]byte, error) {
+	raw, err := follow(c, path, func(name string) ([]byte, error) { return c.Tree.ReadUpTo(name, limit) })
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Decode(path, raw)
+}
+
 func (c *Commit) readBytes(path string) ([]byte, error) {
 	if c == nil {
 		return textfile.ReadBytes(path)

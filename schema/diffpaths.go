@@ -36,25 +36,52 @@ type window struct {
 }
 
 // view is all the windows of a sandbox. Of two with one target, the first counts.
-type view []window
+type view struct {
+	all      []window
+	byEntry  map[[2]string]int
+	byTarget map[[2]string][]int // by anchor and rest, but all that are just an anchor are under one empty key
+}
+
+func viewOf(all []window) view {
+	v := view{all, make(map[[2]string]int, len(all)), make(map[[2]string][]int, len(all))}
+	for i, w := range slices.Backward(all) {
+		anchor, rest := w.target.anchor()
+		if rest == "" {
+			anchor = ""
+		}
+		v.byEntry[[2]string{w.field, w.entry}], v.byTarget[[2]string{anchor, rest}] = i, append(v.byTarget[[2]string{anchor, rest}], i)
+	}
+	return v
+}
+
+// holding returns the positions of the windows that surely have a path, in order.
+func (v view) holding(p HostPath) []int {
+	found := slices.Clone(v.byTarget[[2]string{}])
+	for anchor, rest := p.anchor(); rest != ""; rest = rest[:max(strings.LastIndexAny(rest, `/\`), 0)] {
+		found = append(found, v.byTarget[[2]string{anchor, rest}]...)
+	}
+	slices.Sort(found)
+	return slices.DeleteFunc(found, func(i int) bool { return !v.all[i].target.holds(p) })
+}
 
 func mountWindow(m Mount) window {
 	return window{"mounts", m.String(), HostPath(m.Target), m.Source, m.Volume, m.Tmpfs, reachOf(m.Writable)}
 }
 
 // writtenView is what the rules say, with no look at the host.
-func writtenView(s *Sandbox) (v view) {
+func writtenView(s *Sandbox) view {
+	var v []window
 	add := func(field string, paths []HostPath, r reach) {
 		for _, p := range paths {
-			// A list takes nothing from a wider grant above it.
-			if r != reachList || !slices.ContainsFunc(v, func(w window) bool { return w.reach > r && w.target.holds(p) }) {
-				v = append(v, window{field: field, entry: string(p), target: p, source: p, reach: r})
-			}
+			v = append(v, window{field: field, entry: string(p), target: p, source: p, reach: r})
 		}
 	}
 	add("write", s.Filesystem.Write, reachWrite)
 	add("read", s.Filesystem.Read, reachRead)
-	add("list", s.Filesystem.List, reachList)
+	if len(s.Filesystem.List) > 0 { // a list takes nothing from a wider grant above it
+		wider := viewOf(v)
+		add("list", slices.DeleteFunc(slices.Clone(s.Filesystem.List), func(p HostPath) bool { return len(wider.holding(p)) > 0 }), reachList)
+	}
 	for _, m := range s.Mounts {
 		if m.Source == "" { // a list at its target can only be an idle one
 			v = slices.Insert(v, 0, mountWindow(m))
@@ -62,11 +89,12 @@ func writtenView(s *Sandbox) (v view) {
 			v = append(v, mountWindow(m))
 		}
 	}
-	return v
+	return viewOf(v)
 }
 
 // mountedView is what the rules have come to on a host.
-func mountedView(s *Sandbox) (v view) {
+func mountedView(s *Sandbox) view {
+	var v []window
 	for _, mask := range s.Filesystem.Hidden {
 		v = append(v, window{field: "binds", entry: mask.String(), target: mask.Target})
 	}
@@ -82,7 +110,7 @@ func mountedView(s *Sandbox) (v view) {
 			v = append(v, mountWindow(m))
 		}
 	}
-	return v
+	return viewOf(v)
 }
 
 func bindExcess(x, y *Sandbox) excess {
@@ -100,22 +128,30 @@ func grantExcess(x, y *Sandbox, field string) excess {
 }
 
 func hideExcess(x, _ *Sandbox) excess {
+	overlying := writtenView(x).overlying()
 	return func(entry string) bool {
 		pattern := Pattern(entry)
 		if slices.Contains(x.Filesystem.Hide, pattern) {
-			return writtenView(x).uncovers(pattern)
+			// A grant that is hidden whole is not mounted, and the files beneath it show.
+			return slices.ContainsFunc(overlying, func(w window) bool {
+				return strings.Contains(entry, "/") || matchesAny(pattern, append(w.source.names(), w.target.names()...))
+			})
 		}
 		return !slices.ContainsFunc(x.Filesystem.Hide, func(outer Pattern) bool { return hideCovers(outer, pattern) })
 	}
 }
 
-// uncovers reports whether a pattern may hide a whole grant that lies over other files. It is then not mounted, and they show.
-func (v view) uncovers(pattern Pattern) bool {
-	return slices.ContainsFunc(v, func(w window) bool {
-		mayMatch := strings.Contains(string(pattern), "/") || matchesAny(pattern, append(w.source.names(), w.target.names()...))
-		return w.source != "" && mayMatch && slices.ContainsFunc(v, func(outer window) bool {
-			inPlace := w.source == w.target && outer.source == outer.target
-			return outer != w && !inPlace && (outer.target.holds(w.target) || outer.source != "" && outer.target.mayHold(w.target))
+// overlying returns the grants that may lie over other files.
+func (v view) overlying() []window {
+	inPlace := func(w window) bool { return w.source == w.target }
+	displaced := slices.DeleteFunc(slices.Clone(v.all), inPlace)
+	return slices.DeleteFunc(slices.Clone(v.all), func(w window) bool {
+		others := v.all
+		if inPlace(w) {
+			others = displaced
+		}
+		return w.source == "" || !slices.ContainsFunc(others, func(outer window) bool {
+			return outer != w && (outer.target.holds(w.target) || outer.source != "" && outer.target.mayHold(w.target))
 		})
 	})
 }
@@ -125,17 +161,16 @@ func matchesAny(pattern Pattern, names []string) bool {
 }
 
 func (v view) find(field, entry string) *window {
-	if at := slices.IndexFunc(v, func(w window) bool { return w.entry == entry && w.field == field }); at >= 0 {
-		return &v[at]
+	if at, found := v.byEntry[[2]string{field, entry}]; found {
+		return &v.all[at]
 	}
 	return nil
 }
 
 // at returns the mask or else the innermost window that surely has the path, or nil.
 func (v view) at(p HostPath) (innermost *window) {
-	for i := range v {
-		switch w := &v[i]; {
-		case !w.target.holds(p):
+	for _, i := range v.holding(p) {
+		switch w := &v.all[i]; {
 		case w.masks():
 			return w
 		case innermost == nil, w.target != innermost.target && innermost.target.holds(w.target):
@@ -159,7 +194,7 @@ func (v view) exceeds(other view, field, entry string) bool {
 	if beneath != nil && beneath.target == dropped.target && beneath.reach != reachList && other.find(beneath.field, beneath.entry) == nil {
 		return false // its successor answers for that
 	}
-	return beneath != nil && !other.gives(beneath, dropped.target) || !dropped.masks() && slices.ContainsFunc(v, dropped.mayRestrain)
+	return beneath != nil && !other.gives(beneath, dropped.target) || !dropped.masks() && slices.ContainsFunc(v.all, dropped.mayRestrain)
 }
 
 // mayRestrain reports whether w may take something from a window that is spelled from another anchor.
@@ -185,10 +220,10 @@ func (v view) gives(w *window, p HostPath) bool {
 		return true
 	}
 	// A mount may have moved.
-	return slices.ContainsFunc(v, func(own window) bool {
+	return slices.ContainsFunc(v.all, func(own window) bool {
 		same := w.source != "" && (own.source == w.source || w.reach < reachWrite && own.reach != reachList && own.source != "" && own.source.holds(w.source)) ||
 			w.source == "" && own.source == "" && own.volume == w.volume && own.size >= w.size
-		return same && own.reach >= w.reach && !v.at(own.target).masks() && !slices.ContainsFunc(v, func(inner window) bool {
+		return same && own.reach >= w.reach && !v.at(own.target).masks() && !slices.ContainsFunc(v.all, func(inner window) bool {
 			return inner != own && (own.target.holds(inner.target) || own.target.mayHold(inner.target))
 		})
 	})
@@ -218,14 +253,14 @@ func keptReadOnly(outer, inner HostPath) bool {
 
 // opensRepository reports whether a grant names a repository's own file, which is then writable wherever its folder is mounted so.
 func (v view) opensRepository(w *window) bool {
-	return w != nil && slices.Contains(w.source.names(), ".git") && slices.ContainsFunc(v, func(outer window) bool {
+	return w != nil && slices.Contains(w.source.names(), ".git") && slices.ContainsFunc(v.all, func(outer window) bool {
 		return outer.reach == reachWrite && outer.source != "" && (outer.source != outer.target || w.source != w.target)
 	})
 }
 
 // mayCut reports whether a lesser window, spelled from another anchor, may lie between w and a path in it.
 func (v view) mayCut(w *window, p HostPath) bool {
-	return slices.ContainsFunc(v, func(cut window) bool {
+	return slices.ContainsFunc(v.all, func(cut window) bool {
 		lesser := cut.reach < w.reach || cut.source != cut.target
 		return lesser && !cut.masks() && cut.target.mayHold(p) && (w.target.holds(cut.target) || w.target.mayHold(cut.target))
 	})
@@ -233,12 +268,12 @@ func (v view) mayCut(w *window, p HostPath) bool {
 
 // escapes reports whether the view may show what the patterns hid by way of a grant that it lacks: they are matched from each grant down.
 func (v view) escapes(hide []Pattern, dropped *window) bool {
-	if dropped.source == "" || slices.ContainsFunc(v, func(w window) bool {
+	if dropped.source == "" || slices.ContainsFunc(v.all, func(w window) bool {
 		return w.source == dropped.source && w.target == dropped.target && w.reach != reachList // a list may be idle
 	}) {
 		return false
 	}
-	return slices.ContainsFunc(v, func(w window) bool {
+	return slices.ContainsFunc(v.all, func(w window) bool {
 		inside := dropped.source.holds(w.source) || dropped.source.mayHold(w.source)
 		if w.source == "" || !inside && !w.source.holds(dropped.source) && !w.source.mayHold(dropped.source) {
 			return false

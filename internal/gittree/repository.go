@@ -15,8 +15,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/sandform/sandform/internal/textfile"
 )
 
 // Limits on what is read of one repository. The rest of it may be of any size.
@@ -132,7 +130,7 @@ func (r *Repository) Commit(ctx context.Context, ref string) (*Tree, error) {
 }
 
 // object returns the contents of a blob or a tree.
-func (r *Repository) object(id, kind, name string) ([]byte, error) {
+func (r *Repository) object(id, kind, name string, limit int64) ([]byte, error) {
 	if r.failure != nil {
 		return nil, r.failure
 	}
@@ -142,8 +140,8 @@ func (r *Repository) object(id, kind, name string) ([]byte, error) {
 	if _, err := fmt.Sscanf(header, id+" "+kind+" %d\n", &size); err != nil {
 		return nil, r.fail("the repository lacks %q; if it is a partial clone, fetch it without a filter", name)
 	}
-	if size > textfile.MaxSize {
-		return nil, r.fail("%q is larger than the limit of %d MiB", name, textfile.MaxSize>>20)
+	if size > limit {
+		return nil, r.fail("%q is larger than the limit of %d MiB", name, limit>>20)
 	}
 	if r.bytes += size; r.bytes > maxBytes {
 		return nil, r.fail("the configuration reads more than the limit of %d MiB from the two commits", maxBytes>>20)

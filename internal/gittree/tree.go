@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sandform/sandform/internal/textfile"
 )
 
 // Why a name leads to nothing that a commit holds.
@@ -51,7 +53,7 @@ func (r *Repository) list(folder entry) ([]entry, error) {
 	} else if entries, known := r.folders[folder.id]; known {
 		return entries, nil
 	}
-	raw, err := r.object(folder.id, "tree", folder.name+"/")
+	raw, err := r.object(folder.id, "tree", folder.name+"/", textfile.MaxSize)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +118,7 @@ func (t *Tree) find(name string) (found entry, real string, err error) {
 			way, names, pending = append(way, entries[at]), append(names, pending[0]), pending[1:]
 			continue
 		}
-		target, err := t.repository.object(entries[at].id, "blob", name)
+		target, err := t.repository.object(entries[at].id, "blob", name, textfile.MaxSize)
 		if links++; err != nil {
 			return stop(err)
 		} else if links > mostLinks || len(target) > 4096 {
@@ -159,12 +161,15 @@ func (t *Tree) ReadDir(name string) (listed []fs.DirEntry, err error) {
 }
 
 // ReadFile returns a file as it was committed.
-func (t *Tree) ReadFile(name string) ([]byte, error) {
+func (t *Tree) ReadFile(name string) ([]byte, error) { return t.ReadUpTo(name, textfile.MaxSize) }
+
+// ReadUpTo is ReadFile with a limit of its own.
+func (t *Tree) ReadUpTo(name string, limit int64) ([]byte, error) {
 	found, _, err := t.find(name)
 	if err != nil {
 		return nil, err
 	} else if found.IsDir() {
 		return nil, errors.New("it is a folder")
 	}
-	return t.repository.object(found.id, "blob", name)
+	return t.repository.object(found.id, "blob", name, limit)
 }
