@@ -172,7 +172,7 @@ func layerIn(blob *io.SectionReader) opener {
 		switch {
 		case bytes.HasPrefix(magic[:], []byte("\x1f\x8b")):
 			return gzip.NewReader(stream)
-		case bytes.HasPrefix(magic[:], []byte("\x28\xb5\x2f\xfd")):
+		case string(magic[:]) == "\x28\xb5\x2f\xfd", magic[0]>>4 == 5 && string(magic[1:]) == "\x2a\x4d\x18": // zstd may start with a frame to skip
 			decoder, err := zstd.NewReader(stream)
 			if err != nil {
 				return nil, err

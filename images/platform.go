@@ -61,23 +61,36 @@ func (r *Resolver) orNative(ctx context.Context, platform string) (string, error
 	return r.Store.Platform(ctx)
 }
 
-// choose returns the image of an index that suits a platform.
+// withVariant spells out the variant that a platform stands for when it names none.
+func withVariant(platform string) string {
+	return platform + map[string]string{"linux/amd64": "/v1", "linux/arm64": "/v8", "linux/arm": "/v7"}[platform]
+}
+
 func (r *Resolver) choose(ctx context.Context, index v1.ImageIndex, platform string) (v1.Image, error) {
-	manifest, err := index.IndexManifest()
+	platform, err := r.orNative(ctx, platform)
 	if err != nil {
 		return nil, err
 	}
-	if platform, err = r.orNative(ctx, platform); err != nil {
+	return Choose(index, platform)
+}
+
+// Choose returns the image of an index that suits a platform.
+func Choose(index v1.ImageIndex, platform string) (v1.Image, error) {
+	manifest, err := index.IndexManifest()
+	if err != nil {
 		return nil, err
 	}
 	var offered []string
 	var fitting []v1.Descriptor
 	for _, entry := range manifest.Manifests {
+		if !entry.MediaType.IsImage() && !entry.MediaType.IsIndex() { // an index may hold anything
+			continue
+		}
 		have := ""
 		if entry.Platform != nil {
 			have = path.Join(entry.Platform.OS, entry.Platform.Architecture, entry.Platform.Variant)
 		}
-		if have == platform {
+		if withVariant(have) == withVariant(platform) {
 			fitting = []v1.Descriptor{entry}
 			break
 		}
@@ -99,7 +112,7 @@ func (r *Resolver) choose(ctx context.Context, index v1.ImageIndex, platform str
 		if err != nil {
 			return nil, err
 		}
-		return r.choose(ctx, nested, platform)
+		return Choose(nested, platform)
 	}
 	return index.Image(fitting[0].Digest)
 }

@@ -15,6 +15,7 @@ const (
 	whiteoutPrefix = ".wh."
 	opaqueMarker   = ".wh..wh..opq"
 	mostLinkHops   = 40
+	longestPath    = 4096 // the kernel's PATH_MAX
 )
 
 // position is where an entry lies among an image's layers.
@@ -38,8 +39,7 @@ func (n *node) isFolder() bool { return n != nil && n.children != nil }
 func mergeLayers(ctx context.Context, layers []opener) (*node, error) {
 	root := newFolder(0)
 	return root, eachLayerEntry(ctx, layers, func(at position, header *tar.Header, _ io.Reader) error {
-		root.add(at, header)
-		return nil
+		return root.add(at, header)
 	})
 }
 
@@ -70,10 +70,13 @@ func segments(name string) []string {
 }
 
 // add applies one entry as an overlay filesystem does: a parent is a folder, whatever a lower layer had there.
-func (n *node) add(at position, header *tar.Header) {
+func (n *node) add(at position, header *tar.Header) error {
+	if len(header.Name) > longestPath {
+		return fmt.Errorf("the name %.40q… is longer than a path can be", header.Name)
+	}
 	dir, name := path.Split(path.Clean("/" + header.Name))
 	if name == "" || header.Typeflag == tar.TypeXGlobalHeader {
-		return
+		return nil
 	}
 	parent := n
 	for _, segment := range segments(dir) {
@@ -99,12 +102,15 @@ func (n *node) add(at position, header *tar.Header) {
 		}
 		parent.children[name].header, parent.children[name].layer = header, at.layer
 	case header.Typeflag == tar.TypeLink:
-		if target := n.at(path.Clean("/" + header.Linkname)); target != nil && !target.isFolder() {
-			parent.children[name] = &node{header: target.header, content: target.content, layer: at.layer}
+		target := n.at(path.Clean("/" + header.Linkname))
+		if target == nil || target.isFolder() {
+			return fmt.Errorf("%q is a hard link to %q, which is no file of the image", header.Name, header.Linkname)
 		}
+		parent.children[name] = &node{header: target.header, content: target.content, layer: at.layer}
 	default:
 		parent.children[name] = &node{header: header, content: at, layer: at.layer}
 	}
+	return nil
 }
 
 func (n *node) dropBelow(layer int) {

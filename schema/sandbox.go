@@ -54,7 +54,7 @@ const StatusOK = "ok"
 type Secret struct {
 	Name     string   `json:"name" sf:"label" doc:"The variable's or the file's name."`
 	FromEnv  string   `json:"from_env,omitempty" doc:"An environment variable of apply."`
-	FromFile HostPath `json:"from_file,omitempty" doc:"A file. As a variable, it loses its final line break."`
+	FromFile HostPath `json:"from_file,omitempty" doc:"A file. As a variable, it loses its final line breaks."`
 	As       Delivery `json:"as,omitempty" doc:"env (default), or file for /run/secrets/NAME."`
 	Version  string   `json:"version,omitempty" sf:"computed,sensitive" doc:"A slow, salted digest that changes with the value."`
 

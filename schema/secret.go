@@ -72,7 +72,7 @@ func (s Secret) Value(anchors Anchors) (value []byte, err error) {
 		if value, err = textfile.Read(anchors.Abs(s.FromFile)); err != nil {
 			return nil, err
 		}
-		value = bytes.TrimSuffix(value, []byte("\n"))
+		value = bytes.TrimRight(value, "\n") // as a shell's $(cat FILE) does
 	case s.inline != nil:
 		value = []byte(*s.inline)
 	default:

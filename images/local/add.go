@@ -131,17 +131,17 @@ func (s *Store) PullImage(ctx context.Context, pull images.Pull, progress images
 	if pull.Platform == "" {
 		pull.Platform, _ = s.Platform(ctx)
 	}
-	platform, err := v1.ParsePlatform(pull.Platform)
-	if err != nil {
-		return err
-	}
 	auth, login := authn.Anonymous, authn.AuthConfig{
 		Username: pull.Username, Password: pull.Password, IdentityToken: pull.IdentityToken, RegistryToken: pull.RegistryToken,
 	}
 	if login != (authn.AuthConfig{}) {
 		auth = authn.FromConfig(login)
 	}
-	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithPlatform(*platform))
+	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithAuth(auth))
+	if err != nil {
+		return err
+	}
+	image, err := imageFor(found, pull.Platform)
 	if err != nil {
 		return err
 	}
@@ -157,6 +157,18 @@ func (s *Store) PullImage(ctx context.Context, pull images.Pull, progress images
 		// Images are kept by ID, so one with another's configuration would otherwise take its place.
 		return images.CheckLayers(ctx, io.NewSectionReader(file, 0, written.done))
 	}, pull.Ref)
+}
+
+// imageFor chooses as the plan did. go-containerregistry would take the first of any variant.
+func imageFor(found *remote.Descriptor, platform string) (v1.Image, error) {
+	if !found.MediaType.IsIndex() {
+		return found.Image()
+	}
+	index, err := found.ImageIndex()
+	if err != nil {
+		return nil, err
+	}
+	return images.Choose(index, platform)
 }
 
 type counter struct {

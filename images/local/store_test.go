@@ -246,3 +246,36 @@ func TestZerosTakeNoRoom(t *testing.T) {
 		t.Errorf("it has %d bytes in %d blocks", len(got), status.Blocks)
 	}
 }
+
+func TestAPlatformWithNoVariantGetsTheUsualOne(t *testing.T) {
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	var index v1.ImageIndex = empty.Index
+	for _, offered := range []string{"amd64/v3", "amd64/v1", "arm64/v9", "arm64/v8", "arm/v5", "arm/v7"} {
+		platform, _ := v1.ParsePlatform("linux/" + offered)
+		image, err := mutate.Config(empty.Image, v1.Config{User: offered})
+		check(t, err)
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+	}
+	ref, err := name.ParseReference(server.Listener.Addr().String() + "/test:1")
+	check(t, errors.Join(err, remote.WriteIndex(ref, index)))
+	for asked, want := range map[string]string{"amd64": "amd64/v1", "arm64": "arm64/v8", "arm": "arm/v7", "arm/v5": "arm/v5"} {
+		s := newStore(t)
+		check(t, s.PullImage(t.Context(), images.Pull{Ref: ref.String(), Platform: "linux/" + asked}, nil))
+		if stored, _, _ := s.LookupImage(t.Context(), ref.String()); stored.Config.User != want {
+			t.Errorf("%s gets %q", asked, stored.Config.User)
+		}
+	}
+}
+
+func TestALayerThatNoEngineTakesIsRefused(t *testing.T) {
+	for want, header := range map[string]tar.Header{
+		"is no file of the image": {Name: "hard", Typeflag: tar.TypeLink, Linkname: "missing"},
+		"longer than a path":      {Name: strings.Repeat("a/", 100_000), Typeflag: tar.TypeDir},
+	} {
+		s := newStore(t)
+		if _, _, err := s.Root(t.Context(), load(t, s, imageOf(t, []tar.Header{header}))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %.200v, not %q", err, want)
+		}
+	}
+}
