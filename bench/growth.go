@@ -45,7 +45,7 @@ func (t *trial) tree(name string, files, size int) {
 	t.do(func() error {
 		err := writeTree(filepath.Join(t.dir, name), files, size)
 		syscall.Sync()
-		time.Sleep(3 * time.Second)
+		time.Sleep(200 * time.Millisecond)
 		return err
 	})
 }
@@ -84,10 +84,21 @@ func declaredSandboxes(t *trial, count int) {
 	t.command("`plan -out`", "sandform plan -out=saved.sfplan", fmt.Sprint(count+2*count/10, " to add"))
 	t.command("`show` of that", "sandform show saved.sfplan", "to add")
 	t.command("`graph`", "sandform graph", "service0")
+	t.write("main.sf.hcl", `project { name = "bench-declared" }
+locals {
+  ports = { for i in range(%d) : "team${i}" => [for j in range(10) : 10 * i + j] }
+  shard = merge([for team, ports in local.ports : { for port in ports : "${team}-${port}" => port }]...)
+}
+sandbox "s" {
+  for_each = local.shard
+  command  = ["worker", lookup(local.shard, each.key), length(local.shard), element(keys(local.shard), each.value + 1)]
+}
+`, count/10)
+	t.command("`plan` of one `for_each` that looks things up", "sandform plan", fmt.Sprint(count, " to add"))
 }
 
 // copyImage returns a configuration whose one sandbox is started by run alone, in an image with the folder "files".
-func copyImage(runtime string) string {
+func copyImage(runtime, base string) string {
 	return fmt.Sprintf(`project { name = "bench-image" }
 image "app" {
   from = %q
@@ -101,15 +112,15 @@ sandbox "default" {
   image = image.app
   on_demand = true
 }
-`, enginetest.Image, runtime)
+`, base, runtime)
 }
 
 func largeImage(t *trial, megabytes int) {
 	t.tree("files", 2*megabytes, megabytes*1e6)
-	t.write("main.sf.hcl", "%s", copyImage("docker"))
+	t.write("main.sf.hcl", "%s", copyImage("docker", enginetest.Image))
 	t.command("build and load into Docker", applyLine, "")
 	t.command("", destroyLine, "")
-	t.write("main.sf.hcl", "%s", copyImage("process"))
+	t.write("main.sf.hcl", "%s", copyImage("process", enginetest.Image))
 	t.command("build for the process runtime", applyLine, "")
 	t.command("unpack and `run`", "sandform run -- ls /app", "pkg0")
 	t.command("", destroyLine, "")
@@ -117,7 +128,7 @@ func largeImage(t *trial, megabytes int) {
 
 func largeContext(t *trial, files int) {
 	t.tree("files", files, files*2000)
-	t.write("main.sf.hcl", "%s", copyImage("docker"))
+	t.write("main.sf.hcl", "%s", copyImage("docker", enginetest.Image))
 	t.command("first plan", "sandform plan", "to add")
 	t.command("build and load into Docker", applyLine, "")
 	t.thrice(noChange, "sandform plan", noChanges)

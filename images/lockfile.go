@@ -46,7 +46,7 @@ func formatPins(digests map[pinKey]string, order []pinKey) []byte {
 func parsePins(text []byte, path string) (map[pinKey]string, error) {
 	digests := map[pinKey]string{}
 	if len(bytes.TrimSpace(text)) == 0 {
-		return digests, nil
+		return nil, damagedPins(hcl.Range{Filename: path, Start: hcl.InitialPos}, "it is empty")
 	}
 	blocks, err := decodePins(text, path)
 	if err != nil {

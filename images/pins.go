@@ -40,11 +40,11 @@ func (k pinKey) compare(other pinKey) int {
 func LoadPins(dir string) (*Pins, error) {
 	path := filepath.Join(dir, PinsFile)
 	text, err := textfile.Read(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	digests := map[pinKey]string{}
+	if err == nil {
+		digests, err = parsePins(text, path)
 	}
-	digests, err := parsePins(text, path)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return &Pins{path: path, saved: maps.Clone(digests), digests: digests, used: map[pinKey]bool{}, fresh: map[pinKey]bool{}}, nil

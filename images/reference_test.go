@@ -65,10 +65,11 @@ func TestDamagedLockFiles(t *testing.T) {
 		return "image \"x.test/a:1\" {\n  digest = \"sha256:" + strings.Repeat(digit, 64) + "\"\n}\n"
 	}
 	for text, want := range map[string]string{
-		"version = 2\nfuture {}\n":                         ":1: a newer Sandform",
-		"version = 1\n<<<<<<< HEAD\n":                      ":2: ",
-		"version = 1\n" + pin("z"):                         ":2: \"sha256:zz",
-		"version = 1\n" + pin("a") + pin("b"):              ":5: x.test/a:1 is pinned twice",
+		"\n":                                  ":1: it is empty",
+		"version = 2\nfuture {}\n":            ":1: a newer Sandform",
+		"version = 1\n<<<<<<< HEAD\n":         ":2: ",
+		"version = 1\n" + pin("z"):            ":2: \"sha256:zz",
+		"version = 1\n" + pin("a") + pin("b"): ":5: x.test/a:1 is pinned twice",
 		"version = 1\nimage \"A B\" {\ndigest = \"\"\n}\n": ":2: \"A B\" is not an image reference",
 		pin("a"):                                 ":1: Missing required argument",
 		"version = " + strings.Repeat("[", 1000): ":1: it is nested too deeply",

@@ -25,12 +25,14 @@ type review struct {
 	failed  bool
 }
 
-func (r *review) sets(name string) bool { return r.content.Attributes[name] != nil }
+func (r *review) sets(name string) bool {
+	return r.content.Attributes[name] != nil && !slices.Contains(r.places.nulls, r.prefix+name)
+}
 
 // complain reports a mistake in the named attribute, or else in the block.
 func (r *review) complain(name, format string, args ...any) {
 	at := r.at
-	if r.sets(name) {
+	if r.content.Attributes[name] != nil {
 		at = r.content.Attributes[name].Expr.Range()
 	}
 	r.failed = true

@@ -65,12 +65,14 @@ type Resource struct {
 	Lifecycle Lifecycle
 
 	places *places
+	nulls  []string // the attributes that its block sets to null
 }
 
 // places remembers where a block set each field, and each item of a list.
 type places struct {
 	block  hcl.Range
 	fields map[string]hcl.Range
+	nulls  []string // of the instance that is being decoded
 }
 
 func (p *places) find(path, item string) *hcl.Range {

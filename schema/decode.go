@@ -70,7 +70,11 @@ func (s *scope) decode(content *hcl.BodyContent, block hcl.Range, target reflect
 		if attribute := content.Attributes[f.name]; attribute != nil {
 			_, again := at.fields[prefix+f.name] // for another instance
 			at.fields[prefix+f.name] = attribute.Expr.Range()
-			if ok = s.decodeAttribute(attribute, f, target) && ok; !again && (f.set || f.typ.Kind() == reflect.Map) {
+			value, evaluated := s.eval(attribute.Expr)
+			if value.IsNull() {
+				at.nulls = append(at.nulls, prefix+f.name)
+			}
+			if ok = evaluated && s.store(value, attribute, f, target) && ok; !again && (f.set || f.typ.Kind() == reflect.Map) {
 				at.notePlaces(prefix+f.name, attribute.Expr, target.Field(f.index))
 			}
 		} else if f.required {
@@ -152,9 +156,10 @@ func (b scopedBlock) decodeInto(target reflect.Value, f *field, prefix string, a
 
 func (s *scope) decodeAttribute(attribute *hcl.Attribute, f *field, owner reflect.Value) bool {
 	value, ok := s.eval(attribute.Expr)
-	if !ok {
-		return false
-	}
+	return ok && s.store(value, attribute, f, owner)
+}
+
+func (s *scope) store(value cty.Value, attribute *hcl.Attribute, f *field, owner reflect.Value) bool {
 	if sandbox, isSandbox := owner.Addr().Interface().(*Sandbox); isSandbox && f.name == "env" && value.ContainsMarked() {
 		value = sandbox.takeSecrets(value)
 	}
@@ -169,7 +174,7 @@ func (s *scope) decodeAttribute(attribute *hcl.Attribute, f *field, owner reflec
 		s.Fail(attribute.Expr.Range().Ptr(), "Invalid "+f.name, "It is required, so it cannot be null.")
 		return false
 	}
-	ok = s.assign(value, attribute, owner.Field(f.index))
+	ok := s.assign(value, attribute, owner.Field(f.index))
 	if anchor := s.anchor(attribute, value); ok && anchor != nil {
 		rebase(owner.Field(f.index), f.name, anchor)
 	}
@@ -206,7 +211,7 @@ func set(target reflect.Value, value cty.Value) error {
 	p, parses := target.Addr().Interface().(parser)
 	switch t := value.Type(); {
 	case parses || target.Kind() == reflect.String:
-		value, err := convert.Convert(value, cty.String)
+		value, err := convert.Convert(wholeAsText(value), cty.String)
 		switch {
 		case err != nil:
 			return fmt.Errorf("it must be a string, not %s", t.FriendlyName())

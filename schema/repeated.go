@@ -72,6 +72,11 @@ func (r repeating) rewrite(expr hclsyntax.Expression) hclsyntax.Expression {
 	case *hclsyntax.TemplateExpr:
 		e = new(*e)
 		e.Parts = r.rewriteAll(e.Parts)
+		for i, part := range e.Parts {
+			if _, literal := part.(*hclsyntax.LiteralValueExpr); !literal {
+				e.Parts[i] = &interpolated{&hclsyntax.ParenthesesExpr{Expression: part, SrcRange: part.Range()}}
+			}
+		}
 		return e
 	case *hclsyntax.TupleConsExpr:
 		e = new(*e)
@@ -102,6 +107,14 @@ func (r repeating) rewriteAll(exprs []hclsyntax.Expression) []hclsyntax.Expressi
 		exprs[i] = r.rewrite(exprs[i])
 	}
 	return exprs
+}
+
+// interpolated is a part of a template. The parentheses keep its variables in sight of a walk.
+type interpolated struct{ *hclsyntax.ParenthesesExpr }
+
+func (i *interpolated) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	value, diagnostics := i.Expression.Value(ctx)
+	return wholeAsText(value), diagnostics
 }
 
 // once keeps the first value of an expression that does not vary. An error is found afresh, so that each has its own.

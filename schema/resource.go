@@ -180,6 +180,7 @@ func (l *loader) instantiate(b *resourceBlock, s *scope) bool {
 	add := func(index string, s *scope) {
 		resource := &Resource{Address: b.address + Address(index), Spec: newSpec(Kind(b.Type)), places: at}
 		decoded := s.decode(b.content, b.DefRange, resource.Spec.contents(), "", at)
+		resource.nulls, at.nulls = at.nulls, nil
 		site, sited := l.siteIn(b.content, s, at)
 		resource.Site, decoded = site, decoded && sited
 		decoded = l.applyProfiles(resource, b.content.Attributes["profiles"], s) && decoded && !s.dry && l.adjust(resource) && l.place(resource)

@@ -30,11 +30,11 @@ func (s *Sandbox) hasScript() bool { return s.Script != "" || s.Snapshot != "" }
 // refuseMisplaced objects to the rules of JavaScript on another runtime, and the other way round.
 func (l *loader) refuseMisplaced(r *Resource) (ok bool) {
 	s, bare := r.Spec.Sandbox, &Sandbox{}
-	if s.Runtime != RuntimeJS && s.Script == "" && r.Sets("script") {
+	if s.Runtime != RuntimeJS && s.Script == "" && r.Sets("script") && !slices.Contains(r.nulls, "script") {
 		l.Fail(r.Where("script", ""), "Empty script", `Write some JavaScript, or set runtime = "js" for an empty heap.`)
 		return false
 	}
-	if s.Limits.Steps == 0 && r.Sets("limits.steps") { // a flag's, which no block has checked
+	if s.Limits.Steps == 0 && r.Sets("limits.steps") && !slices.Contains(r.nulls, "limits.steps") { // a flag's, which no block has checked
 		l.Fail(r.Where("limits.steps", ""), "Invalid steps", "It must be 1 or more. There is no unlimited.")
 		return false
 	}

@@ -1,8 +1,10 @@
 package schema
 
 import (
+	"math/big"
 	"reflect"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -97,6 +99,17 @@ func decimal(number float64) cty.Value {
 		return cty.NumberIntVal(int64(number))
 	}
 	return cty.MustParseNumberVal(text(reflect.ValueOf(number)))
+}
+
+// wholeAsText converts a whole number as cty would, but far sooner. It leaves other values as they are.
+func wholeAsText(value cty.Value) cty.Value {
+	if value.Type() == cty.Number && value.IsKnown() && !value.IsNull() && !value.IsMarked() {
+		number := value.AsBigFloat()
+		if whole, accuracy := number.Int64(); accuracy == big.Exact && !number.Signbit() && whole < 1<<53 {
+			return cty.StringVal(strconv.FormatInt(whole, 10))
+		}
+	}
+	return value
 }
 
 var valueTypes sync.Map // reflect.Type → cty.Type
