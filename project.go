@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
@@ -83,14 +82,7 @@ func (p *Project) Resources() []Resource {
 func (p *Project) Strays() []sandbox.Stray { return p.found.Strays }
 
 // History lists the applies that changed something, oldest first.
-func (p *Project) History() []state.Event {
-	events := []state.Event{}
-	for _, site := range p.found.Sites {
-		events = append(events, site.Record.History...)
-	}
-	slices.SortStableFunc(events, func(a, b state.Event) int { return a.Time.Compare(b.Time) })
-	return events
-}
+func (p *Project) History() []state.Event { return historyOf(p.found.Sites) }
 
 // Outputs returns the outputs of the last apply. Sensitive ones have no value.
 func (p *Project) Outputs() map[string]state.Output { return p.found.AppliedOutputs() }

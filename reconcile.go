@@ -110,7 +110,8 @@ func Apply(ctx context.Context, source Source, options ApplyOptions) (result *ap
 		if err := options.admit(ctx, review); err != nil {
 			return err
 		}
-		if result, err = apply.Run(ctx, review.Plan, s.runtimes, options.forRun(review)); err != nil {
+		result, err = apply.Run(ctx, review.Plan, s.runtimes, options.forRun(review))
+		if err = errors.Join(err, s.announceList(ctx, result)); err != nil {
 			return err
 		}
 		return removeTwin(ctx, config)

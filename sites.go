@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,10 +29,12 @@ type route struct {
 	schema.SiteBlock
 	anchors schema.Anchors
 	project string
+	// config may still be loading as the site is first read. It is whole once anything is planned.
+	config *schema.Config
 }
 
 func routeTo(config *schema.Config, site string) route {
-	return route{config.SiteNamed(site), config.Anchors, config.Project.Name}
+	return route{config.SiteNamed(site), config.Anchors, config.Project.Name, config}
 }
 
 // blame names the site in its error. A runtime's own site needs no name.
@@ -58,7 +61,8 @@ func (r route) connect(ctx context.Context) (sandbox.Runtime, error) {
 		return process.Open(r.project, localEngine)
 	case schema.RuntimeKubernetes:
 		kubeContext, namespace := r.Cluster()
-		cluster, err := kube.Connect(ctx, r.project, kubeContext, namespace, kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: localEngine})
+		tools := kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: localEngine, Waived: r.waivesNetwork, VolumeSize: r.volumeSize}
+		cluster, err := kube.Connect(ctx, r.project, kubeContext, namespace, tools)
 		return cluster, r.blame(err)
 	case schema.RuntimeJS:
 		site, err := jssite.Open(r.project)
@@ -68,6 +72,21 @@ func (r route) connect(ctx context.Context) (sandbox.Runtime, error) {
 		return site, nil
 	}
 	return nil, fmt.Errorf("the project has objects at the site %q, which this version of Sandform cannot reach; upgrade it", r.Name)
+}
+
+func (r route) waivesNetwork(address schema.Address) bool {
+	return slices.ContainsFunc(r.config.Waivers, func(w *schema.Waiver) bool {
+		return w.Policy == sandbox.UnenforcedNetwork && w.Covers(address) && !w.Expired(time.Now())
+	})
+}
+
+func (r route) volumeSize(address schema.Address) schema.Bytes {
+	for _, resource := range r.config.Resources {
+		if resource.Address == address {
+			return resource.Spec.Volume.Size
+		}
+	}
+	return 0
 }
 
 // beside returns the same project's route to a runtime's own site.
@@ -114,7 +133,7 @@ func locked(ctx context.Context, operation string, locking Locking, work func(co
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var leases []state.Lease
-	s := &sites{lock: func(ctx context.Context, runtime sandbox.Runtime) error {
+	s := &sites{listing: true, lock: func(ctx context.Context, runtime sandbox.Runtime) error {
 		lease, err := state.Lock(ctx, runtime, operation, locking.Timeout, locking.Waiting)
 		if err != nil {
 			return err
@@ -135,5 +154,5 @@ func locked(ctx context.Context, operation string, locking Locking, work func(co
 			err = errors.Join(err, lease.Release(context.WithoutCancel(ctx)))
 		}
 	}()
-	return work(ctx, s)
+	return errors.Join(work(ctx, s), s.listAfterwards(context.WithoutCancel(ctx)))
 }

@@ -31,6 +31,10 @@ type sites struct {
 
 	found []*visit        // one for each site, however many names it has
 	known map[string]bool // names that need no more thought
+
+	listed  []string // what the checkout's list had at first
+	listing bool     // the list is kept up to date
+	written []string // its file, if that has changed
 }
 
 // visit is one name's connection.
@@ -109,10 +113,17 @@ func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.S
 	for _, name := range config.Sites {
 		routes = append(routes, routeTo(config, name))
 	}
-	if process.Holds(config.Project.Name) {
+	if !s.namedOnly {
+		list, err := readSiteList(config)
+		if s.listed = schema.SortSet(list.Projects[config.Project.Name]); err != nil {
+			return nil, err
+		}
+	}
+	mayHaveLeft := func(site string) bool { return !slices.Contains(s.listed, site) } // one that is listed has a deployment of its own
+	if mayHaveLeft(schema.RuntimeProcess) && process.Holds(config.Project.Name) {
 		routes = append(routes, routeTo(config, schema.RuntimeProcess))
 	}
-	if jssite.Holds(config.Project.Name) {
+	if mayHaveLeft(schema.RuntimeJS) && jssite.Holds(config.Project.Name) {
 		routes = append(routes, routeTo(config, schema.RuntimeJS))
 	}
 	if err := s.discover(ctx, config, routes); err != nil {
@@ -122,8 +133,10 @@ func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.S
 		switch local := routeTo(config, schema.RuntimeDocker); {
 		case len(config.UnknownSites) > 0:
 			err = fmt.Errorf("%s depends on a variable that has no value; set it", config.UnknownSites[0])
-		case !s.namedOnly && !s.known[local.Name] && local.hasRecord(ctx):
-			err = s.discover(ctx, config, []route{local})
+		case !s.namedOnly && !s.known[local.Name] && mayHaveLeft(local.Name) && local.hasRecord(ctx):
+			if err = s.discover(ctx, config, []route{local}); err == nil && slices.Contains(s.found, s.visit(ctx, local)) {
+				err = refuseBorrowedEngine(config, s.visit(ctx, local))
+			}
 		case len(s.found) == 0:
 			err = s.discover(ctx, config, []route{local.beside(defaultRuntime())})
 		}
@@ -133,6 +146,12 @@ func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.S
 		if err = s.lockAndRead(ctx); err == nil {
 			err = s.discover(ctx, config, nil)
 		}
+	}
+	if err == nil {
+		err = s.refuseLeaving(config)
+	}
+	if s.listing = s.listing && err == nil; s.listing { // before anything is made, so that a kill leaves no site unlisted
+		err = s.list(func(*visit) bool { return true })
 	}
 	for _, v := range s.found {
 		found = append(found, v.site)
@@ -183,7 +202,7 @@ func withWayOut(err error, wave []*visit) error {
 func (s *sites) recorded(config *schema.Config) (routes []route, err error) {
 	var named []string
 	for _, v := range s.found {
-		if len(v.record.Resources) > 0 || state.GateOf(v.record.Guardrails) != nil { // its old name may lead nowhere by now
+		if holdsProject(v.record) { // its old name may lead nowhere by now
 			s.known[cmp.Or(v.record.Site, schema.RuntimeAt(v.Name))] = true
 		}
 		if named = append(named, v.record.Sites...); s.earlier && v.record.Previous != nil {
@@ -200,7 +219,7 @@ func (s *sites) recorded(config *schema.Config) (routes []route, err error) {
 			return nil, fmt.Errorf("the project's record names the site %q, which is not valid: %w", text, err)
 		}
 		if !s.known[site.Name] {
-			routes = append(routes, route{schema.SiteBlock{Site: site}, config.Anchors, config.Project.Name})
+			routes = append(routes, route{schema.SiteBlock{Site: site}, config.Anchors, config.Project.Name, config})
 		}
 	}
 	return routes, nil
@@ -252,8 +271,8 @@ func (s *sites) close() {
 
 // refuseUngated keeps a run from escaping the approval rule at a site where nothing has been applied, and so no rule is kept.
 func refuseUngated(ctx context.Context, config *schema.Config, chosen sandbox.Runtime) error {
-	if len(config.SiteBlocks) == 0 && config.Approval == nil {
-		return nil
+	if list, err := readSiteList(config); len(config.SiteBlocks) == 0 && config.Approval == nil && list.Projects[config.Project.Name] == nil {
+		return err
 	}
 	if gate, err := state.ReadGate(ctx, chosen); gate != nil || err != nil {
 		return err
@@ -264,7 +283,7 @@ func refuseUngated(ctx context.Context, config *schema.Config, chosen sandbox.Ru
 	s := &sites{}
 	defer s.close()
 	found, err := s.all(ctx, config)
-	if err != nil && len(config.SiteBlocks) == 0 { // with no engine on this machine, no rule is in force on it
+	if _, left := errors.AsType[leftBehindError](err); err != nil && !left && len(config.SiteBlocks) == 0 { // with no engine on this machine, no rule is in force on it
 		return nil
 	}
 	if err == nil && slices.ContainsFunc(found, func(site *plan.Site) bool { return site.Gate != nil }) {

@@ -43,6 +43,8 @@ func (a *applier) conclude(ctx context.Context, failed bool) error {
 		guardrails = a.plan.Guardrails
 	}
 	spent, approvers := a.spend(failed)
+	// It is alike at every site, which is how the history knows them for one apply.
+	event := state.Event{Time: time.Now().UTC().Truncate(time.Second), Who: state.Who(), Failed: failed, Approvers: approvers}
 
 	var sites []string
 	for _, site := range a.plan.Sites {
@@ -73,7 +75,7 @@ func (a *applier) conclude(ctx context.Context, failed bool) error {
 				record.Moved = append(slices.Clip(record.Moved), [2]schema.Address{c.Previous, c.Address})
 			}
 		}
-		err = errors.Join(err, a.concludeSite(ctx, site, failed, approvers))
+		err = errors.Join(err, a.concludeSite(ctx, site, event))
 	}
 	return err
 }
@@ -122,7 +124,8 @@ func (a *applier) settleOutputs(failed bool) error {
 	return nil
 }
 
-func (a *applier) concludeSite(ctx context.Context, site *plan.Site, failed bool, approvers []string) error {
+func (a *applier) concludeSite(ctx context.Context, site *plan.Site, event state.Event) error {
+	failed := event.Failed
 	runtime, record, options := a.runtimes[site.Name], a.next[site], a.plan.Options
 	emptied := options.Destroy && len(options.Targets) == 0 && !failed
 	if emptied {
@@ -150,10 +153,8 @@ func (a *applier) concludeSite(ctx context.Context, site *plan.Site, failed bool
 		if site.Record.Guardrails != nil && plan.ProjectChange(site.Record.Guardrails, cmp.Or(record.Guardrails, site.Record.Guardrails)) != nil {
 			changes = slices.Insert(changes, 0, fmt.Sprintf("%s %s", plan.Update, schema.ProjectAddress))
 		}
-		record.Log(state.Event{
-			Time: time.Now().UTC().Truncate(time.Second), Who: state.Who(), Changes: changes, Failed: failed, Approvers: approvers,
-			Summary: fmt.Sprintf("%d added, %d changed, %d destroyed", t.Add, t.Change, t.Destroy),
-		})
+		event.Changes, event.Summary = changes, fmt.Sprintf("%d added, %d changed, %d destroyed", t.Add, t.Change, t.Destroy)
+		record.Log(event)
 		if err := record.Write(ctx, runtime); err != nil {
 			return fmt.Errorf("writing the record, which the next apply will do: %w", err)
 		}

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sandform/sandform/schema"
 )
 
 const (
@@ -114,7 +116,7 @@ func (s *scanner) addContents(ctx context.Context, dir, dirName string, parent i
 // writtenBySandform names what would otherwise change an image at every apply.
 func (s *scanner) writtenBySandform(dir string, entry fs.DirEntry) bool {
 	name := entry.Name()
-	return dir == s.configDir && (name == PinsFile || name == baselinesFolder) ||
+	return dir == s.configDir && (name == PinsFile || name == schema.SitesFile || name == baselinesFolder) ||
 		!entry.IsDir() && strings.HasSuffix(name, savedPlanSuffix)
 }
 

@@ -73,7 +73,7 @@ func declaredSubjects(config *schema.Config) (subjects []*subject) {
 		if r.Spec.Sandbox == nil && r.Spec.Image == nil {
 			continue
 		}
-		s := resourceSubject(config.Anchors, r.Unplanned())
+		s := resourceSubject(config.Anchors, r.Site, r.Unplanned())
 		if s.resource = r; r.Spec.Sandbox != nil {
 			s.spec, s.oneShot = s.spec.Clone(), r.Spec.Sandbox.OnDemand
 			s.spec.Sandbox.Filesystem.Binds = declaredBinds(config.Anchors, r.Spec.Sandbox)
@@ -108,7 +108,7 @@ func untargeted(p *plan.Plan, kind schema.Kind) (values []cty.Value) {
 		}
 		for _, address := range slices.SortedFunc(maps.Keys(site.Record.Resources), schema.Address.Compare) {
 			if entry := site.Record.Resources[address]; !planned[address] && entry.Spec.Kind() == kind {
-				values = append(values, resourceSubject(p.Config.Anchors, schema.Subject{Address: address, Spec: entry.Spec, ID: entry.ID}).value())
+				values = append(values, resourceSubject(p.Config.Anchors, site.Name, schema.Subject{Address: address, Spec: entry.Spec, ID: entry.ID}).value())
 			}
 		}
 	}
@@ -116,7 +116,11 @@ func untargeted(p *plan.Plan, kind schema.Kind) (values []cty.Value) {
 }
 
 func plannedSubject(p *plan.Plan, c *plan.Change, as schema.Subject) *subject {
-	s := resourceSubject(p.Config.Anchors, as)
+	site := ""
+	if c.Site != nil {
+		site = c.Site.Name
+	}
+	s := resourceSubject(p.Config.Anchors, site, as)
 	s.change, s.resource, s.seccomp = c, c.Resource, c.Request.Seccomp
 	s.oneShot = c.Resource != nil && c.Resource == p.Config.OneShot || as.Spec.Sandbox != nil && as.Spec.Sandbox.OnDemand
 	if c.Site != nil && c.Site.Observer != nil {
@@ -126,7 +130,7 @@ func plannedSubject(p *plan.Plan, c *plan.Change, as schema.Subject) *subject {
 	return s
 }
 
-func resourceSubject(anchors schema.Anchors, as schema.Subject) *subject {
+func resourceSubject(anchors schema.Anchors, site string, as schema.Subject) *subject {
 	if s := as.Spec.Sandbox; s != nil && len(s.Filesystem.Binds) > 0 { // a path must mean the same however it was written
 		as.Spec = as.Spec.Clone()
 		binds := slices.Clone(s.Filesystem.Binds)
@@ -139,7 +143,8 @@ func resourceSubject(anchors schema.Anchors, as schema.Subject) *subject {
 	if as.ID == "" {
 		as.ID = "(known after apply)"
 	}
-	return &subject{target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: as.Value, fingerprint: as.Fingerprint}
+	value := func() cty.Value { return as.ValueAt(site) }
+	return &subject{target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: value, fingerprint: as.Fingerprint}
 }
 
 func changeValue(c *plan.Change, before, after cty.Value) cty.Value {

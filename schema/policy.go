@@ -99,7 +99,7 @@ func (l *loader) decodePolicy(block *hcl.Block) {
 	decodeValue(s, content.Attributes["level"], &p.Level)
 	self := cty.DynamicVal
 	if kind := Kind(p.AppliesTo); l.options.AllowUnset && (kind == KindSandbox || kind == KindImage) {
-		self = cty.UnknownVal(Subject{Spec: newSpec(kind)}.Value().Type()) // so that validate finds a misspelt attribute
+		self = cty.UnknownVal(Subject{Spec: newSpec(kind)}.ValueAt("").Type()) // so that validate finds a misspelt attribute
 	}
 	s = s.with("self", self)
 	for name, into := range map[string]*closure{"condition": &p.condition, "error_message": &p.message} {

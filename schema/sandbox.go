@@ -181,7 +181,7 @@ type Limits struct {
 	Memory  Bytes    `json:"memory,omitempty" sf:"inplace,bound" doc:"Memory, /tmp included. Default: 1GiB, or 64MiB for JavaScript."`
 	Swap    Bytes    `json:"swap,omitempty" sf:"inplace,grant" doc:"Swap, on top of memory. Default: none."`
 	CPUs    float64  `json:"cpus,omitempty" sf:"inplace,bound" doc:"Processor time, in cores. Default: 1."`
-	Pids    int64    `json:"pids,omitempty" sf:"inplace,bound" doc:"Processes and threads. Default: 512."`
+	Pids    int64    `json:"pids,omitempty" sf:"inplace,bound" doc:"Processes and threads. Default: 512, but none on Kubernetes."`
 	Steps   int64    `json:"steps,omitempty" sf:"inplace,bound" doc:"The meter's limit for one call of JavaScript. Default: a billion."`
 	Timeout Duration `json:"timeout,omitempty" sf:"recorded,bound" doc:"The longest that one run, exec or call may take. Default: none, or 30s for JavaScript."`
 }
@@ -229,6 +229,7 @@ type Audit struct {
 
 // Volume is a folder that outlives the sandboxes that mount it.
 type Volume struct {
+	Size      Bytes             `json:"size,omitempty" sf:"neutral" doc:"Only on Kubernetes: what its claim asks for. Default there: 1GiB."`
 	Name      string            `json:"name,omitempty" sf:"computed,neutral" doc:"The object's name in the runtime."`
 	Unmanaged map[string]string `json:"unmanaged,omitempty" sf:"computed,grant" doc:"Runtime settings that differ from what Sandform sets."`
 }

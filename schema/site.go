@@ -58,6 +58,9 @@ func (l *loader) chooseRuntime(r *Resource) bool {
 		l.Fail(r.Where("filesystem.system", ""), "Invalid system", "A sandbox with an image has that image's programs. Remove one of the two.")
 	default:
 		s.Filesystem.System = s.Filesystem.System && s.Image == ""
+		if s.Runtime == RuntimeKubernetes && !r.Sets("limits.pids") { // nothing there would enforce the default
+			s.Limits.Pids = 0
+		}
 		return true
 	}
 	return false
@@ -155,6 +158,7 @@ func (l *loader) placeTheRest() {
 			l.Fail(r.Where("", ""), "Shared between sites", "%s is wanted on %s, and can be on only one. Give each its own.",
 				r.Address, strings.Join(sites, " and "))
 		}
+		l.settleSize(r, sites[0])
 		for _, site := range sites {
 			there := *r
 			there.Site = site

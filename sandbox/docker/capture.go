@@ -46,27 +46,17 @@ func (e *Engine) Capture(ctx context.Context, id string, spec *schema.Sandbox) (
 		return e.captureArchives(ctx, c, view)
 	}
 
-	request := scan.Request{Ignore: audit.IgnorePatterns(spec)}
-	if request.Since, err = time.Parse(time.RFC3339Nano, c.Created); err != nil {
+	created, err := time.Parse(time.RFC3339Nano, c.Created)
+	if err != nil {
 		return audit.Snapshot{}, err
 	}
-	if spec.Health != nil {
-		request.Health = spec.Health.Command
+	snapshot, err := view.Scan(ctx, spec, created, func(ctx context.Context, request scan.Request) (scan.Report, error) {
+		return e.scanContainer(ctx, c, request)
+	})
+	if errors.Is(err, scan.ErrNotLocal) {
+		return e.captureArchives(ctx, c, view)
 	}
-	var snapshot audit.Snapshot
-	for pass, whole := 0, view.Whole; pass == 0 || pass == 1 && whole != nil; pass++ {
-		for _, top := range whole {
-			request.Whole = append(request.Whole, scan.Text(top))
-		}
-		report, err := e.scanContainer(ctx, c, request)
-		if errors.Is(err, scan.ErrNotLocal) {
-			return e.captureArchives(ctx, c, view)
-		} else if err != nil {
-			return audit.Snapshot{}, err
-		}
-		snapshot, whole = view.Snapshot(report)
-	}
-	return snapshot, nil
+	return snapshot, err
 }
 
 func layoutOf(c *container.InspectResponse) rootfs.Container {
@@ -84,19 +74,13 @@ func layoutOf(c *container.InspectResponse) rootfs.Container {
 // scanContainer scans from this process where it can, and else from inside.
 // It returns scan.ErrNotLocal for a paused container that is out of reach, where nothing can run.
 func (e *Engine) scanContainer(ctx context.Context, c *container.InspectResponse, request scan.Request) (scan.Report, error) {
-	limited, cancel := context.WithTimeoutCause(ctx, scan.TimeLimit, fmt.Errorf("the scan took longer than %s", scan.TimeLimit))
-	defer cancel()
 	report, err := scan.Report{}, scan.ErrNotLocal
 	if e.SharesHost() && sharesKernel(c.HostConfig.Runtime) {
-		report, err = scan.Local(limited, c.State.Pid, c.ID, request)
+		report, err = scan.Local(ctx, c.State.Pid, c.ID, request)
 	}
 	if errors.Is(err, scan.ErrNotLocal) && !c.State.Paused {
 		input, _ := json.Marshal(request) // plain data
-		err = e.readHelper(limited, c.ID, wire.ScanArgs(), bytes.NewReader(input), report.Read)
-	}
-	// Processes and ports come before files, so a scan that got as far as those still has them.
-	if err != nil && ctx.Err() == nil && len(report.Entries) > 0 {
-		report.Gaps, err = append(report.Gaps, audit.FileGap("/", err.Error())), nil
+		err = e.readHelper(ctx, c.ID, wire.ScanArgs(), bytes.NewReader(input), report.Read)
 	}
 	return report, err
 }

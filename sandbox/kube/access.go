@@ -19,12 +19,6 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-var errNoRun = errors.New(`sandform run does not work on Kubernetes; apply the sandbox and use exec, or give it runtime = "docker" or "process"`)
-
-func (*cluster) Run(context.Context, sandbox.Request, sandbox.Command) (int, error) {
-	return 0, errNoRun
-}
-
 func (*cluster) NetworkLog(context.Context, string) ([]egress.Entry, error) {
 	return nil, errors.New("on Kubernetes the cluster's network plugin enforces the rules, and only it can keep a log of them")
 }
@@ -115,34 +109,11 @@ func (c *cluster) Capture(ctx context.Context, id string, s *schema.Sandbox) (au
 	} else if err != nil {
 		return audit.Snapshot{}, err
 	}
-
-	request := scan.Request{Ignore: audit.IgnorePatterns(s), Since: pod.Metadata.CreationTimestamp}
-	if s.Health != nil {
-		request.Health = s.Health.Command
-	}
-	var snapshot audit.Snapshot
-	for pass, whole := 0, view.Whole; pass == 0 || pass == 1 && whole != nil; pass++ {
-		for _, top := range whole {
-			request.Whole = append(request.Whole, scan.Text(top))
-		}
-		report, err := c.scan(ctx, pod, request)
-		if err != nil {
-			return audit.Snapshot{}, err
-		}
-		snapshot, whole = view.Snapshot(report)
-	}
-	return snapshot, nil
-}
-
-func (c *cluster) scan(ctx context.Context, pod *live, request scan.Request) (report scan.Report, err error) {
-	limited, cancel := context.WithTimeoutCause(ctx, scan.TimeLimit, fmt.Errorf("the scan took longer than %s", scan.TimeLimit))
-	defer cancel()
-	input, _ := json.Marshal(request) // plain data
-	err = c.helperIn(pod).Read(limited, wire.ScanArgs(), bytes.NewReader(input), report.Read)
-	if err != nil && ctx.Err() == nil && len(report.Entries) > 0 { // it got past the processes and the ports
-		report.Gaps, err = append(report.Gaps, audit.FileGap("/", err.Error())), nil
-	}
-	return report, err
+	return view.Scan(ctx, s, pod.Metadata.CreationTimestamp, func(ctx context.Context, request scan.Request) (report scan.Report, err error) {
+		input, _ := json.Marshal(request) // plain data
+		err = c.helperIn(pod).Read(ctx, wire.ScanArgs(), bytes.NewReader(input), report.Read)
+		return report, err
+	})
 }
 
 // remains is what a sandbox that does not run has left: only its volumes, which nothing can read.

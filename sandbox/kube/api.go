@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
@@ -18,6 +19,8 @@ const (
 	requestTimeout = 2 * time.Minute
 	// attempts bounds what is begun again after a conflict or an expired list.
 	attempts = 5
+	// mostDeferrals lets a busy server put a request off, by Retry-After, until requestTimeout. The client's own limit is 10.
+	mostDeferrals = int(requestTimeout / time.Second)
 )
 
 // kind is a type of object in the API.
@@ -56,7 +59,7 @@ func (c *cluster) at(request *rest.Request, k kind, name string) *rest.Request {
 func decode[T any](ctx context.Context, request *rest.Request) (value T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result := request.Do(ctx)
+	result := request.MaxRetries(mostDeferrals).Do(ctx)
 	if err := result.Error(); err != nil {
 		return value, err
 	}
@@ -82,7 +85,7 @@ func list[T any](ctx context.Context, c *cluster, k kind, selector string) ([]T,
 		}
 		found, err := decode[page](ctx, request)
 		switch {
-		case apierrors.IsResourceExpired(err) && restarts < attempts:
+		case (apierrors.IsResourceExpired(err) || apierrors.IsGone(err)) && restarts < attempts:
 			all, next, restarts = nil, "", restarts+1
 			continue
 		case err != nil:
@@ -127,14 +130,36 @@ func (c *cluster) merge(ctx context.Context, patch manifest) error {
 	return err
 }
 
-// remove deletes an object. One that is gone is no error.
-func (c *cluster) remove(ctx context.Context, k kind, name string) error {
-	request := c.at(c.client.Delete(), k, name)
-	if k == deployments || k == jobs { // it stays for as long as its pod, so the next plan sees a removal that was cut short
-		request.Param("propagationPolicy", "Foreground")
+// remove deletes an object by its name, or by its ID, which spares another that has taken the name. One that is gone is no error.
+func (c *cluster) remove(ctx context.Context, k kind, id string) error {
+	var options metav1.DeleteOptions
+	name, uid := splitID(id)
+	if uid != "" {
+		options.Preconditions = metav1.NewUIDPreconditions(uid)
 	}
-	_, err := decode[struct{}](ctx, request)
+	if k == deployments || k == jobs { // it stays for as long as its pod, so the next plan sees a removal that was cut short
+		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	}
+	text, _ := json.Marshal(options) // plain data
+	_, err := decode[struct{}](ctx, c.at(c.client.Delete(), k, name).Body(text))
+	if apierrors.IsConflict(err) && uid != "" {
+		return nil
+	}
 	return unlessGone(err)
+}
+
+// awaitRemoval waits out the finalizers of an object that has been deleted.
+func (c *cluster) awaitRemoval(ctx context.Context, k kind, id string, patience time.Duration) error {
+	name, uid := splitID(id)
+	var found header
+	inTime, err := poll(ctx, patience, func() (gone bool, err error) {
+		found, err = get[header](ctx, c, k, name)
+		return found.Metadata.UID != uid, unlessGone(err)
+	})
+	if !inTime {
+		return fmt.Errorf("the %s %s is still being deleted after %s; it waits for the finalizers %q", k.name, name, patience, found.Metadata.Finalizers)
+	}
+	return err
 }
 
 func unlessGone(err error) error {

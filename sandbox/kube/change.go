@@ -9,18 +9,14 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
 
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
 
-const (
-	volumeSize = 1 << 30
-	// stopPatience is how long a pod may take to go, beyond its stop_timeout.
-	stopPatience = 2 * time.Minute
-)
+// stopPatience is how long a pod may take to go, beyond its stop_timeout.
+const stopPatience = 2 * time.Minute
 
 func (c *cluster) Create(ctx context.Context, request sandbox.Request) (*sandbox.Object, error) {
 	address, name := request.Address, c.newName(request.Address)
@@ -28,11 +24,7 @@ func (c *cluster) Create(ctx context.Context, request sandbox.Request) (*sandbox
 	var err error
 	switch request.Spec.Kind() {
 	case schema.KindVolume:
-		claim := specified[claimSpec]{c.resourceHeader(volumeClaims, address, name), claimSpec{AccessModes: []string{"ReadWriteOnce"}}}
-		claim.Spec.Resources.Requests.Storage = resource.NewQuantity(volumeSize, resource.BinarySI)
-		if written, err = c.apply(ctx, claim); err == nil {
-			c.claims.Store(string(address), name)
-		}
+		written, err = c.createClaim(ctx, address, name, request.Spec.Volume.Size)
 	case schema.KindNetwork:
 		written, err = c.apply(ctx, c.networkPolicy(address, name))
 	default:
@@ -46,16 +38,37 @@ func (c *cluster) Create(ctx context.Context, request sandbox.Request) (*sandbox
 	return object, nil
 }
 
+func (c *cluster) createClaim(ctx context.Context, address schema.Address, name string, size schema.Bytes) (header, error) {
+	claim := specified[claimSpec]{c.resourceHeader(volumeClaims, address, name), claimSpec{AccessModes: []string{"ReadWriteOnce"}}}
+	claim.Spec.Resources.Requests.Storage = quantityOf(size)
+	written, err := c.apply(ctx, claim)
+	if err == nil {
+		c.claims.Store(string(address), name)
+	}
+	return written, err
+}
+
+// claimsOf returns the claims of a sandbox's volumes, by address.
+func (c *cluster) claimsOf(s *schema.Sandbox) (map[string]string, error) {
+	claims := map[string]string{}
+	for _, m := range s.Mounts {
+		if claim, found := c.claims.Load(m.Volume); found {
+			claims[m.Volume], _ = claim.(string)
+		} else if m.Volume != "" {
+			return nil, fmt.Errorf("%s has not been made", m.Volume)
+		}
+	}
+	return claims, nil
+}
+
 // originOf makes ready what any pod of this sandbox's image needs.
 func (c *cluster) originOf(ctx context.Context, s *schema.Sandbox) (origin, error) {
 	image, found, err := c.listed(ctx, s.ImageID)
 	if err != nil || !found {
 		return origin{}, errors.Join(err, fmt.Errorf("%s is in no registry that the project knows of; apply with -replace=%[1]s", schema.ImageAt(s.Image)))
 	}
-	_, arch, _ := strings.Cut(image.Stored.Platform, "/")
-	arch, _, _ = strings.Cut(arch, "/")
 	o := origin{Version: originVersion, Spec: s, Pull: image.Pull}
-	if o.Helper, err = c.install(ctx, arch); err != nil {
+	if o.Helper, err = c.install(ctx, image.arch()); err != nil {
 		return origin{}, err
 	}
 	return o, c.closeAll()
@@ -66,15 +79,13 @@ func (c *cluster) createSandbox(ctx context.Context, request sandbox.Request, na
 	if w.origin, err = c.originOf(ctx, request.Spec.Sandbox); err != nil {
 		return header{}, err
 	}
-	w.Gated = c.network.enforced()
+	if w.Gated, err = c.gated(w.address, w.Spec.Network); err != nil {
+		return header{}, err
+	}
 	private := secretFiles(request)
-	w.Supersedes, w.Secret, w.Claims = request.Supersedes, len(private) > 0, map[string]string{}
-	for _, m := range w.Spec.Mounts {
-		if claim, found := c.claims.Load(m.Volume); found {
-			w.Claims[m.Volume], _ = claim.(string)
-		} else if m.Volume != "" {
-			return header{}, fmt.Errorf("%s has not been made", m.Volume)
-		}
+	w.Supersedes, w.Secret = request.Supersedes, len(private) > 0
+	if w.Claims, err = c.claimsOf(w.Spec); err != nil {
+		return header{}, err
 	}
 	if err := errors.Join(c.admit(ctx, w), c.putAll(ctx, c.supportOf(w))); err != nil {
 		return header{}, err
@@ -119,6 +130,10 @@ func (c *cluster) put(ctx context.Context, want support) error {
 		return err
 	case c.roleOf(found.Metadata) == "":
 		return errors.New(nameTaken(at))
+	case found.Metadata.leaving(): // it would take a write, and go all the same
+		if err := c.awaitRemoval(ctx, at.kind, idOf(found.Metadata), stopPatience); err != nil {
+			return err
+		}
 	case want.differences(found) == nil:
 		return nil
 	}
@@ -231,7 +246,7 @@ func (c *cluster) Inspect(ctx context.Context, object *sandbox.Object) (seen *sa
 }
 
 // Fixed has all that is in a pod's template, which a running pod cannot change and a Job never can.
-func (*cluster) Fixed(object *sandbox.Object, want schema.Spec) []string {
+func (c *cluster) Fixed(object *sandbox.Object, want schema.Spec) []string {
 	s := object.Spec.Sandbox
 	if s == nil {
 		return nil
@@ -239,6 +254,9 @@ func (*cluster) Fixed(object *sandbox.Object, want schema.Spec) []string {
 	fixed, isJob := []string{"restart"}, kindOf(s) == jobs
 	if isJob || object.State != stateStopped {
 		fixed = append(fixed, "limits.memory", "limits.cpus", "network.join", "network.hosts")
+	}
+	if c.regates(object.Address, s.Network, want.Sandbox.Network) {
+		fixed = append(fixed, "network.allow", "network.deny")
 	}
 	if isJob && object.State != stateStopped && !strings.HasPrefix(object.State, faultPrefix) && want.Sandbox.Status == schema.StatusOK {
 		fixed = append(fixed, "status") // a Job runs once
@@ -260,6 +278,9 @@ func (c *cluster) Update(ctx context.Context, object *sandbox.Object, request sa
 	}
 	if ill && kindOf(want) == deployments { // no pod is using the old one, which may be what was missing
 		if w.Helper, err = c.install(ctx, w.Helper.Arch); err != nil {
+			return err
+		}
+		if w.Gated, err = c.gated(w.address, want.Network); err != nil { // a waiver may have come or gone
 			return err
 		}
 	}
@@ -347,21 +368,12 @@ func (c *cluster) Remove(ctx context.Context, object *sandbox.Object) error {
 		err = c.requireUnused(ctx, name)
 	}
 	if err == nil {
-		err = c.remove(ctx, found.kind, name)
+		err = c.remove(ctx, found.kind, object.ID)
 	}
 	if err != nil {
 		return err
 	}
-	inTime, err := poll(ctx, patience, func() (bool, error) {
-		if _, err := c.find(ctx, object); !errors.Is(err, errGone) {
-			return false, err
-		}
-		return true, nil
-	})
-	if !inTime {
-		return fmt.Errorf("the %s %s is still being deleted after %s", found.kind.name, name, patience)
-	}
-	return err
+	return c.awaitRemoval(ctx, found.kind, object.ID, patience)
 }
 
 // requireUnused keeps a claim from being marked for a deletion that would come later, unannounced.

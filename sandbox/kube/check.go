@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -19,6 +20,9 @@ import (
 const safeSysctls = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start
 	net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes
 	net.ipv4.tcp_keepalive_time net.ipv4.tcp_syncookies`
+
+// largestSpec leaves some of an object's 256 KiB of annotations for the rest of its origin.
+const largestSpec = 240 << 10
 
 type objector func(field, format string, args ...any)
 
@@ -79,8 +83,12 @@ func checkSettings(s *schema.Sandbox, sets func(string) bool, object objector) {
 	if s.Image == "" {
 		object("image", `A sandbox on Kubernetes needs an image. Set image, or runtime = "process".`)
 	}
-	if s.OnDemand {
-		object("on_demand", "%s", schema.Sentence(errNoRun))
+	if text, _ := json.Marshal(s); len(text) > largestSpec {
+		object("env", "Its settings come to %s, and the annotation that keeps them has room for %s. Put long values in the image.",
+			schema.Bytes(len(text)), schema.Bytes(largestSpec))
+	}
+	if s.OnDemand && len(s.Network.Publish) > 0 {
+		object("network.publish", "%s", schema.Sentence(errRunPublishes))
 	}
 	if sets("limits.pids") {
 		object("limits.pids", "Kubernetes has no limit on processes for one pod. Remove pids; the node's podPidsLimit holds.")

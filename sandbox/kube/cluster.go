@@ -27,17 +27,22 @@ import (
 	"github.com/sandform/sandform/schema"
 )
 
-// Tools are what a cluster needs from this machine.
+// Tools are what a cluster needs from this machine and from the configuration.
 type Tools struct {
 	// Helper returns the program that is put in every sandbox, for a GOARCH.
 	Helper func(ctx context.Context, arch string) ([]byte, error)
 	// Engine reaches a Docker engine, to run Dockerfiles.
 	Engine func() (images.Writer, error)
+	// Waived reports whether a sandbox may run with its network unenforced.
+	Waived func(schema.Address) bool
+	// VolumeSize is for the volumes that a run has to make.
+	VolumeSize func(schema.Address) schema.Bytes
 }
 
 // cluster is one project in one namespace.
 type cluster struct {
 	project, namespace string
+	context            string // the kubeconfig's
 	namespaceUID       string
 	tools              Tools
 
@@ -51,6 +56,7 @@ type cluster struct {
 
 	catalog  catalog
 	version  func() (serverVersion, error)
+	servers  func() ([]string, error)
 	helpers  sync.Map // GOARCH → func() (helperCopy, error)
 	closeAll func() error
 	claims   sync.Map // a volume's address → its claim's name
@@ -83,6 +89,9 @@ func Connect(ctx context.Context, project, kubeContext, namespace string, tools 
 	}
 
 	c := &cluster{project: project, namespace: namespace, tools: tools, polling: semaphore.NewWeighted(mostPolled)}
+	if file, err := loader.RawConfig(); err == nil {
+		c.context = cmp.Or(kubeContext, file.CurrentContext)
+	}
 	if err := c.dial(config); err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
@@ -99,6 +108,7 @@ func Connect(ctx context.Context, project, kubeContext, namespace string, tools 
 	c.version = sync.OnceValues(func() (serverVersion, error) {
 		return decode[serverVersion](lasting, c.client.Get().AbsPath("/version"))
 	})
+	c.servers = sync.OnceValues(func() ([]string, error) { return c.readServers(lasting) })
 	c.closeAll = sync.OnceValue(func() error { return c.closeProject(lasting) })
 	return c, nil
 }
@@ -138,6 +148,9 @@ func (c *cluster) now() time.Time { return time.Now().Add(time.Duration(c.skew.L
 func (c *cluster) Identity(context.Context) (string, error) {
 	return "kubernetes:" + c.namespaceUID, nil
 }
+
+// Cluster returns the context and the namespace that were reached.
+func (c *cluster) Cluster() (context, namespace string) { return c.context, c.namespace }
 
 func (c *cluster) Close() error {
 	c.client.Client.CloseIdleConnections()

@@ -66,6 +66,18 @@ func TestKubernetesRecordsAndGate(t *testing.T) {
 	}
 }
 
+func TestKubernetesSparesANamesake(t *testing.T) {
+	c, ctx := connect(t, "p"+nonce(), ""), t.Context()
+	object := c.header(configMaps, roleGate, c.supportName(roleGate, ""))
+	first, err := c.apply(ctx, object)
+	must(t, errors.Join(err, c.remove(ctx, configMaps, idOf(first.Metadata))))
+	second, err := c.apply(ctx, object)
+	must(t, errors.Join(err, c.remove(ctx, configMaps, idOf(first.Metadata))))
+	if found, err := get[header](ctx, c, configMaps, object.Metadata.Name); found.Metadata.UID != second.Metadata.UID || second.Metadata.UID == first.Metadata.UID {
+		t.Errorf("of %s and %s, %q is left: %v", first.Metadata.UID, second.Metadata.UID, found.Metadata.UID, err)
+	}
+}
+
 func TestKubernetesLock(t *testing.T) {
 	c, ctx := connect(t, "p"+nonce(), ""), t.Context()
 	const racers = 6
@@ -90,8 +102,13 @@ func TestKubernetesLock(t *testing.T) {
 	}
 
 	// A holder that has not renewed it for a term loses it, learns so, and leaves its successor's alone.
-	stale := specified[leaseSpec]{header: c.header(leases, roleLock, c.supportName(roleLock, "")), Spec: leaseSpec{HolderIdentity: "elsewhere", LeaseDurationSeconds: 1}}
-	stale.Spec.RenewTime.Time = time.Now().Add(-2 * leaseTerm)
+	stale := specified[leaseSpec]{header: c.header(leases, roleLock, c.supportName(roleLock, "")), Spec: leaseSpec{HolderIdentity: "elsewhere"}}
+	stale.Spec.RenewTime.Time, stale.Spec.LeaseDurationSeconds = time.Now().Add(-2*leaseTerm), 3600
+	must(t, c.merge(ctx, stale))
+	if held, err := c.Locked(ctx); !held {
+		t.Errorf("the holder's own term does not count: %v", err)
+	}
+	stale.Spec.LeaseDurationSeconds = 1
 	must(t, c.merge(ctx, stale))
 	next, err := c.TryLock(ctx, state.Holder{})
 	must(t, err)

@@ -25,6 +25,12 @@ type listing struct {
 	Stored images.Stored `json:"stored"`
 }
 
+func (l listing) arch() string {
+	_, arch, _ := strings.Cut(l.Stored.Platform, "/")
+	arch, _, _ = strings.Cut(arch, "/")
+	return arch
+}
+
 type catalog struct {
 	mutex    sync.Mutex
 	listings map[string]listing // by Ref; nil until it is read

@@ -39,32 +39,33 @@ func (c *cluster) install(ctx context.Context, arch string) (helperCopy, error) 
 	return installed, nil
 }
 
-func (c *cluster) upload(ctx context.Context, arch string) (helperCopy, error) {
+// helperParts returns what each of the helper's ConfigMaps holds.
+func (c *cluster) helperParts(ctx context.Context, arch string) (_ helperCopy, parts []map[string][]byte, err error) {
 	join, err := joiner(arch)
 	if err != nil {
-		return helperCopy{}, err
+		return helperCopy{}, nil, err
 	}
 	program, err := c.tools.Helper(ctx, arch)
+	if err != nil {
+		return helperCopy{}, nil, err
+	}
+	for part := range slices.Chunk(program, partSize) {
+		parts = append(parts, map[string][]byte{partFile(len(parts)): part})
+	}
+	parts[0][joinerFile] = join
+	return helperCopy{Arch: arch, Hash: shortHash(slices.Concat(join, program)), Parts: len(parts)}, parts, nil
+}
+
+func (c *cluster) upload(ctx context.Context, arch string) (helperCopy, error) {
+	installed, parts, err := c.helperParts(ctx, arch)
 	if err != nil {
 		return helperCopy{}, err
 	}
 	present, err := list[header](ctx, c, configMaps, c.ours(roleHelper))
-	if err != nil {
-		return helperCopy{}, err
-	}
-	parts := slices.Collect(slices.Chunk(program, partSize))
-	installed := helperCopy{Arch: arch, Hash: shortHash(slices.Concat(join, program)), Parts: len(parts)}
 	for i, name := range c.helperNames(installed) {
-		if slices.ContainsFunc(present, func(h header) bool { return h.Metadata.Name == name }) {
-			continue
-		}
-		part := configMap{header: c.header(configMaps, roleHelper, name), Immutable: true, BinaryData: map[string][]byte{partFile(i): parts[i]}}
-		if i == 0 {
-			part.BinaryData[joinerFile] = join
-		}
-		if _, err := c.apply(ctx, part); err != nil {
-			return helperCopy{}, err
+		if err == nil && !slices.ContainsFunc(present, func(h header) bool { return h.Metadata.Name == name }) {
+			_, err = c.apply(ctx, configMap{header: c.header(configMaps, roleHelper, name), Immutable: true, BinaryData: parts[i]})
 		}
 	}
-	return installed, nil
+	return installed, err
 }

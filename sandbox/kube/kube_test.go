@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"pgregory.net/rapid"
 
@@ -34,6 +35,32 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 			t.Fatalf("both are %s", dnsName(one))
 		}
 	})
+}
+
+func TestSizesAreSpelledAsTheServerSpellsThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size := rapid.Int64Range(1, 5000).Draw(t, "count") * rapid.SampledFrom([]int64{1, 1e3, 1e6, 1e9, 1 << 10, 1 << 20, 1 << 30}).Draw(t, "unit")
+		written := quantityOf(schema.Bytes(size)).String()
+		if read := resource.MustParse(written); read.String() != written || read.Value() != size {
+			t.Fatalf("%d is written %s, and comes back as %s", size, written, &read)
+		}
+	})
+}
+
+func TestRulesThatOpenTheAPIServer(t *testing.T) {
+	for _, test := range []struct {
+		allow  schema.Allowed
+		server string
+		want   bool
+	}{
+		{"*", "10.0.0.1:6443", false}, {"*", "34.1.2.3:443", true}, {"*:80", "34.1.2.3:443", false},
+		{"10.0.0.0/8:*", "10.0.0.1:6443", true}, {"10.0.0.0/8:*", "10.9.0.1:6443", false}, {"10.0.0.1:6443/udp", "10.0.0.1:6443", false},
+		{"10.0.0.0/8:443", "master.internal:443", true}, {"*", "master.internal:443", false},
+	} {
+		if mayReach(schema.Connectivity{Allow: []schema.Allowed{test.allow}, Deny: []schema.Destination{"10.9.0.0/16"}}, test.server) != test.want {
+			t.Errorf("%+v does not hold", test)
+		}
+	}
 }
 
 // permits reads egress rules as the NetworkPolicy API defines them.

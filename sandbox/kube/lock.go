@@ -29,8 +29,13 @@ const (
 type leaseSpec struct {
 	HolderIdentity       string           `json:"holderIdentity"`
 	LeaseDurationSeconds int              `json:"leaseDurationSeconds"`
+	AcquireTime          metav1.MicroTime `json:"acquireTime,omitzero"`
 	RenewTime            metav1.MicroTime `json:"renewTime"`
+	LeaseTransitions     int              `json:"leaseTransitions"`
 }
+
+// term is the holder's own, which another version of Sandform may choose differently.
+func (s leaseSpec) term() time.Duration { return time.Duration(s.LeaseDurationSeconds) * time.Second }
 
 type lease struct {
 	cluster *cluster
@@ -48,7 +53,7 @@ func (c *cluster) holding(ctx context.Context) (found specified[leaseSpec], held
 	file := flock.New(lockFile(found.Spec.HolderIdentity), flock.SetFlag(os.O_RDONLY))
 	defer file.Close()
 	diedHere, _ := file.TryRLock()
-	return found, !diedHere && c.now().Sub(found.Spec.RenewTime.Time) < leaseTerm, nil
+	return found, found.Spec.HolderIdentity != "" && !diedHere && c.now().Sub(found.Spec.RenewTime.Time) < found.Spec.term(), nil
 }
 
 func lockFile(id string) string {
@@ -99,11 +104,14 @@ func (l *lease) acquire(ctx context.Context) error {
 		return err
 	}
 	if held {
-		locked := &state.LockedError{Expiry: leaseTerm}
+		locked := &state.LockedError{Expiry: found.Spec.term()}
 		_ = json.Unmarshal([]byte(found.Metadata.Annotations[noteHolder]), &locked.Holder) // the lock holds even if it cannot say whose it is
 		return locked
 	}
 	l.object.Metadata.UID, l.object.Metadata.ResourceVersion = found.Metadata.UID, found.Metadata.ResourceVersion
+	if l.object.Spec.AcquireTime.Time = l.cluster.now(); found.Metadata.UID != "" {
+		l.object.Spec.LeaseTransitions = found.Spec.LeaseTransitions + 1
+	}
 	if err := l.write(ctx); err != nil {
 		return fmt.Errorf("taking the lock: %w", err)
 	}

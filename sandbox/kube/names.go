@@ -33,6 +33,8 @@ type role string
 const (
 	roleResource role = "resource" // a sandbox and its pod, a volume or a network
 
+	roleRun role = "run" // a Job of sandform run, its pod, and what it owns
+
 	roleClosed  role = "closed"  // NetworkPolicy: shuts in every pod of the project
 	roleRules   role = "rules"   // NetworkPolicy: what one sandbox may reach, and be reached on
 	rolePublish role = "publish" // Service: a sandbox's ports

@@ -59,6 +59,7 @@ func (c *cluster) Observe(ctx context.Context) (*sandbox.Inventory, error) {
 		labelled, address := m.Labels[labelProject] == dnsName(c.project), schema.Address(m.Annotations[noteAddress])
 		inventory.Holds = inventory.Holds || labelled
 		switch {
+		case labelled && m.Labels[labelRole] == string(roleRun) && (found.kind == jobs || found.kind == pods):
 		case found.kind == pods && (r == roleProbe || m.leaving()):
 		case found.kind == pods && isPodOf(found, m.Labels[labelInstance]):
 			podsOf[m.Labels[labelInstance]] = append(podsOf[m.Labels[labelInstance]], found)
@@ -237,6 +238,10 @@ func (c *cluster) sandboxObject(w *workload, found *live, itsPods []*live) (*san
 func (c *cluster) volumeObject(found *live) *sandbox.Object {
 	object := c.newObject(found)
 	object.Spec.Volume = &schema.Volume{Name: object.Name}
+	var claim claimSpec
+	if json.Unmarshal(found.Spec, &claim) == nil && claim.Resources.Requests.Storage != nil {
+		object.Spec.Volume.Size = schema.Bytes(claim.Resources.Requests.Storage.Value())
+	}
 	if found.Metadata.leaving() {
 		object.Spec.Volume.Unmanaged = map[string]string{"deletion": "waits for its last pod"}
 	}

@@ -66,13 +66,6 @@ func (n *networkFindings) setForeign(policies []*live) {
 	}
 }
 
-// enforced reports whether a probe has passed.
-func (n *networkFindings) enforced() bool {
-	n.mutex.Lock()
-	defer n.mutex.Unlock()
-	return n.probed && n.leak == ""
-}
-
 // opening lists the foreign policies that a sandbox's pod is under, or would be if it is nil.
 func (n *networkFindings) opening(c *cluster, w *workload, pod *live) (policies []*live) {
 	n.mutex.Lock()
@@ -92,11 +85,16 @@ func (n *networkFindings) opening(c *cluster, w *workload, pod *live) (policies 
 	return policies
 }
 
-func (c *cluster) NetworkLeaks(address schema.Address, s *schema.Sandbox) (leaks []string, probed bool) {
-	for _, policy := range c.network.opening(c, &workload{address: address, origin: origin{Spec: s}}, nil) {
+func foreignLeaks(policies []*live) (leaks []string) {
+	for _, policy := range policies {
 		leaks = append(leaks, fmt.Sprintf("The NetworkPolicy %s, which is not the project's, adds to its rules. Have that leave out pods with the label %s.",
 			policy.Metadata.Name, labelProject))
 	}
+	return leaks
+}
+
+func (c *cluster) NetworkLeaks(address schema.Address, s *schema.Sandbox) (leaks []string, probed bool) {
+	leaks = foreignLeaks(c.network.opening(c, &workload{address: address, origin: origin{Spec: s}}, nil))
 	c.network.mutex.Lock()
 	defer c.network.mutex.Unlock()
 	if c.network.leak != "" {
@@ -106,20 +104,13 @@ func (c *cluster) NetworkLeaks(address schema.Address, s *schema.Sandbox) (leaks
 }
 
 func (c *cluster) ProbeNetwork(ctx context.Context, s *schema.Sandbox) error {
-	closed := c.closedPolicy().header
-	found, err := get[header](ctx, c, closed.kind, closed.Metadata.Name)
-	if unlessGone(err) != nil {
-		return err
-	}
 	leak := ""
-	if last, _ := time.Parse(time.RFC3339, found.Metadata.Annotations[noteProbed]); c.now().Sub(last).Abs() > probeLife {
-		if leak, err = c.probe(ctx, s); err == nil && leak == "" {
-			closed.Metadata.Annotations[noteProbed] = c.now().UTC().Format(time.RFC3339)
-			err = c.merge(ctx, closed)
-		}
-		if err != nil {
-			return fmt.Errorf("probing whether the cluster enforces NetworkPolicy: %w", err)
-		}
+	passed, err := c.passedLately(ctx)
+	if err == nil && !passed {
+		leak, err = c.probeAndNote(ctx, s)
+	}
+	if err != nil {
+		return fmt.Errorf("probing whether the cluster enforces NetworkPolicy: %w", err)
 	}
 	c.network.mutex.Lock()
 	defer c.network.mutex.Unlock()
@@ -127,23 +118,42 @@ func (c *cluster) ProbeNetwork(ctx context.Context, s *schema.Sandbox) error {
 	return nil
 }
 
-func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, err error) {
-	o, err := c.originOf(ctx, &schema.Sandbox{Image: s.Image, ImageID: s.ImageID, OCIRuntime: s.OCIRuntime, User: schema.UserOf(65534, 65534)})
+func (c *cluster) passedLately(ctx context.Context) (bool, error) {
+	found, err := get[header](ctx, c, networkPolicies, c.closedPolicy().Metadata.Name)
+	last, _ := time.Parse(time.RFC3339, found.Metadata.Annotations[noteProbed])
+	return c.now().Sub(last).Abs() <= probeLife, unlessGone(err)
+}
+
+func (c *cluster) probeAndNote(ctx context.Context, s *schema.Sandbox) (leak string, err error) {
+	o, err := c.originOf(ctx, s)
 	if err != nil {
 		return "", err
 	}
+	if leak, err = c.probe(ctx, o, func(k kind, name string) header { return c.header(k, roleProbe, name) }); err != nil || leak != "" {
+		return leak, err
+	}
+	closed := c.closedPolicy().header
+	closed.Metadata.Annotations[noteProbed] = c.now().UTC().Format(time.RFC3339)
+	return "", c.merge(ctx, closed)
+}
+
+// probe runs its pods in a sandbox's image. head says whose its objects are.
+func (c *cluster) probe(ctx context.Context, o origin, head func(kind, string) header) (leak string, err error) {
+	o.Spec = &schema.Sandbox{OCIRuntime: o.Spec.OCIRuntime, User: schema.UserOf(65534, 65534)}
 	names := []string{c.supportName(roleProbe, nonce()), c.supportName(roleProbe, nonce())}
 	// Each pod has a policy of its own, as some plugins let one rule of a shared policy count at both ends.
 	var policies []specified[policySpec]
 	for _, name := range names {
-		policies = append(policies, c.policy(roleProbe, name, matching(labelInstance, shortHash([]byte(name)))))
+		policy := c.policy(roleProbe, name, matching(labelInstance, shortHash([]byte(name))))
+		policy.header = head(networkPolicies, name)
+		policies = append(policies, policy)
 	}
 	calling, called := &policies[0].Spec, &policies[1].Spec
 	calling.Egress = []policyRule{{To: []policyPeer{{PodSelector: &called.PodSelector}}, Ports: tcpPorts(portOpen, portNoIngress)}}
 	called.Ingress = []policyRule{{From: []policyPeer{{PodSelector: &calling.PodSelector}}, Ports: tcpPorts(portOpen, portNoEgress)}}
 
 	ports := []int{portOpen, portNoEgress, portNoIngress}
-	defer func() { // Sweep takes the policies, and whatever this leaves
+	defer func() { // Sweep or their owner takes the policies, and whatever this leaves
 		for _, name := range names {
 			_ = c.remove(context.WithoutCancel(ctx), pods, name)
 		}
@@ -152,7 +162,7 @@ func (c *cluster) probe(ctx context.Context, s *schema.Sandbox) (leak string, er
 		if _, err := c.apply(ctx, policies[i]); err != nil {
 			return "", err
 		}
-		pod := specified[podSpec]{c.header(pods, roleProbe, name), c.helperPod(o, wire.ListenArgs(ports))}
+		pod := specified[podSpec]{head(pods, name), c.helperPod(o, wire.ListenArgs(ports))}
 		maps.Copy(pod.Metadata.Labels, policies[i].Spec.PodSelector.MatchLabels)
 		pod.Spec.RestartPolicy, pod.Spec.TerminationGracePeriodSeconds, pod.Spec.ActiveDeadlineSeconds = "Never", 1, int64(2*startPatience.Seconds())
 		if _, err := send(ctx, func() *rest.Request { return c.at(c.client.Post(), pods, "") }, pod); err != nil {

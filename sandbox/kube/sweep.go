@@ -12,7 +12,7 @@ import (
 
 func (c *cluster) Sweep(ctx context.Context) error {
 	all, err := c.listAll(ctx, map[kind]string{
-		deployments: c.ours(), jobs: c.ours(), pods: c.ours(roleProbe),
+		deployments: c.ours(), jobs: c.ours(roleResource), pods: c.ours(roleProbe),
 		services: c.ours(rolePublish, rolePeers), networkPolicies: c.ours(roleClosed, roleRules, roleProbe),
 	})
 	if err != nil {
@@ -51,7 +51,7 @@ func (c *cluster) Sweep(ctx context.Context) error {
 	}
 	for _, found := range all {
 		if !used[placeOf(found)] && c.roleOf(found.Metadata) != "" {
-			err = errors.Join(err, c.remove(ctx, found.kind, found.Metadata.Name))
+			err = errors.Join(err, c.remove(ctx, found.kind, idOf(found.Metadata)))
 		}
 	}
 	_, waitErr := poll(ctx, stopPatience, func() (bool, error) {

@@ -26,6 +26,7 @@ type metadata struct {
 	Labels            map[string]string          `json:"labels,omitempty"`
 	Annotations       map[string]string          `json:"annotations,omitempty"`
 	OwnerReferences   []ownerReference           `json:"ownerReferences,omitempty"`
+	Finalizers        []string                   `json:"finalizers,omitempty"`
 	CreationTimestamp time.Time                  `json:"creationTimestamp,omitzero"`
 	DeletionTimestamp time.Time                  `json:"deletionTimestamp,omitzero"`
 	ManagedFields     []struct{ Time time.Time } `json:"managedFields,omitempty"`
@@ -103,13 +104,15 @@ type secret struct {
 
 // workloadSpec is a Deployment's or a Job's.
 type workloadSpec struct {
-	Replicas             *int                  `json:"replicas,omitempty"`
-	RevisionHistoryLimit *int                  `json:"revisionHistoryLimit,omitempty"`
-	Selector             *metav1.LabelSelector `json:"selector,omitempty"`
-	Strategy             typed                 `json:"strategy,omitzero"`
-	Suspend              *bool                 `json:"suspend,omitempty"`
-	BackoffLimit         *int                  `json:"backoffLimit,omitempty"`
-	Template             *podTemplate          `json:"template,omitempty"`
+	Replicas                *int                  `json:"replicas,omitempty"`
+	RevisionHistoryLimit    *int                  `json:"revisionHistoryLimit,omitempty"`
+	Selector                *metav1.LabelSelector `json:"selector,omitempty"`
+	Strategy                typed                 `json:"strategy,omitzero"`
+	Suspend                 *bool                 `json:"suspend,omitempty"`
+	BackoffLimit            *int                  `json:"backoffLimit,omitempty"`
+	ActiveDeadlineSeconds   int64                 `json:"activeDeadlineSeconds,omitempty"`
+	TTLSecondsAfterFinished int                   `json:"ttlSecondsAfterFinished,omitempty"`
+	Template                *podTemplate          `json:"template,omitempty"`
 }
 
 type typed struct {
@@ -174,6 +177,9 @@ type container struct {
 	SecurityContext containerSecurity `json:"securityContext"`
 	VolumeMounts    []volumeMount     `json:"volumeMounts"`
 	ReadinessProbe  *readinessProbe   `json:"readinessProbe,omitempty"`
+
+	TerminationMessagePath   string `json:"terminationMessagePath,omitempty"`
+	TerminationMessagePolicy string `json:"terminationMessagePolicy,omitempty"`
 }
 
 type resources struct {

@@ -21,8 +21,6 @@ const (
 	originVersion    = 1
 	sandboxContainer = "sandbox"
 	clusterDomain    = "cluster.local"
-	// gatePatience is how long a command waits for a network that may never look closed.
-	gatePatience = 30 * time.Second
 )
 
 // origin is all that a workload is made from. It is kept in an annotation, and holds no secret.
@@ -116,11 +114,12 @@ func (c *cluster) templateOf(w *workload) *podTemplate {
 	labels, pod, main := t.Metadata.Labels, &t.Spec, &t.Spec.Containers[0]
 	labels[labelSandbox], labels[labelInstance] = c.stem(w.address), w.name
 
-	if w.Gated { // many plugins leave a new pod open for seconds
-		gate := *main
-		gate.Name, gate.Command = "closed", wire.AwaitClosedArgs(gatePatience)
-		pod.InitContainers = append(pod.InitContainers, gate)
+	gate := *main
+	gate.Name, gate.Command, gate.TerminationMessagePolicy = "closed", wire.AwaitClosedArgs(0), "FallbackToLogsOnError"
+	if gate.VolumeMounts = []volumeMount{{Name: "helper", MountPath: schema.HelperDir}}; w.Gated {
+		gate.Command = wire.AwaitClosedArgs(gatePatience)
 	}
+	pod.InitContainers, main.TerminationMessagePath = append(pod.InitContainers, gate), wire.SealedFile
 
 	// With no grace at all, a pod leaves the API before it has stopped.
 	pod.Hostname, pod.TerminationGracePeriodSeconds = hostname(w.address), max(seconds(s.StopTimeout), 1)
@@ -203,7 +202,7 @@ func (pod *podSpec) mountAll(w *workload) {
 		if claim := w.Claims[m.Volume]; m.Volume != "" {
 			mount(volume{Name: claim, Claim: claimSource{claim}}, string(m.Target), m.Writable)
 		} else {
-			size := resource.NewQuantity(int64(m.Tmpfs), resource.BinarySI)
+			size := quantityOf(m.Tmpfs)
 			mount(volume{Name: "tmpfs-" + strconv.Itoa(i), EmptyDir: &emptyDir{Medium: "Memory", SizeLimit: size}}, string(m.Target), m.Writable)
 		}
 		if security := &pod.SecurityContext; m.Volume != "" && m.Writable {
@@ -215,10 +214,18 @@ func (pod *podSpec) mountAll(w *workload) {
 // resourcesOf requests little, as a limit is a bound and no reservation. Left out, the requests would be the limits.
 func resourcesOf(limits schema.Limits) resources {
 	of := func(cores int64, memory schema.Bytes) amounts {
-		return amounts{CPU: resource.NewMilliQuantity(cores, resource.DecimalSI), Memory: resource.NewQuantity(int64(memory), resource.BinarySI)}
+		return amounts{CPU: resource.NewMilliQuantity(cores, resource.DecimalSI), Memory: quantityOf(memory)}
 	}
 	cores := int64(math.Round(limits.CPUs * 1000))
 	return resources{Limits: of(cores, limits.Memory), Requests: of(min(cores, 10), min(limits.Memory, 16<<20))}
+}
+
+// quantityOf spells a size as the server will. That reads one with no binary suffix as decimal, and so writes 1000000 as 1M.
+func quantityOf(size schema.Bytes) *resource.Quantity {
+	if size%1024 != 0 {
+		return resource.NewQuantity(int64(size), resource.DecimalSI)
+	}
+	return resource.NewQuantity(int64(size), resource.BinarySI)
 }
 
 func seconds(d schema.Duration) int64 { return int64(math.Ceil(time.Duration(d).Seconds())) }
