@@ -57,7 +57,7 @@ func environment(home, project string) []string {
 	return []string{
 		"PATH=" + filepath.Join(workshop, "bin") + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"HOME=" + home, "XDG_CACHE_HOME=" + filepath.Join(private, "cache"), "XDG_STATE_HOME=" + filepath.Join(private, "state"),
-		"GOROOT=" + goEnv("GOROOT"), "GOCACHE=" + goEnv("GOCACHE"), "GOMODCACHE=" + goEnv("GOMODCACHE"),
+		"GOROOT=" + goEnv("GOROOT"), "GOCACHE=" + goEnv("GOCACHE"), "GOMODCACHE=" + goEnv("GOMODCACHE"), "GORACE=" + os.Getenv("GORACE"),
 		"DOCKER_HOST=" + enginetest.Host(), "DOCKER_TLS_VERIFY=" + os.Getenv("DOCKER_TLS_VERIFY"), "DOCKER_CERT_PATH=" + os.Getenv("DOCKER_CERT_PATH"),
 		"PROJECT=" + project, "SF_VAR_project=" + project, "IMAGE=" + enginetest.Image, "SF_VAR_base=" + enginetest.Image,
 	}

@@ -153,6 +153,7 @@ func TestWithoutRoot(t *testing.T) {
 	command := exec.Command("unshare", "--mount", "sh", "-c", asNobody, t.TempDir(),
 		tests, "-test.v", "-test.run=TestProcess|TestConformance/process|TestOnATerminal/process")
 	command.Dir, command.Env = home, []string{workshopVariable + "=" + workshop, "HOME=" + home, "PATH=" + goEnv("GOROOT") + "/bin:/usr/bin:/bin"}
+	command.Env = append(command.Env, "GORACE="+os.Getenv("GORACE"))
 	output, err := command.CombinedOutput()
 	if err != nil || bytes.Contains(output, []byte("--- SKIP")) || !bytes.Contains(output, []byte("--- PASS: TestConformance/process/10")) {
 		t.Fatalf("%v\n%s", err, output)

@@ -99,7 +99,7 @@ func (s *site) supervise(ctx context.Context, f folder, request sandbox.Request)
 		launch.Changes = string(f)
 	}
 	supervisor, err := os.StartProcess(fork.Self, []string{supervisorName, string(f)}, &os.ProcAttr{
-		Dir: "/", Env: []string{"GOMAXPROCS=1", "GOGC=50"}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
+		Dir: "/", Env: []string{"GOMAXPROCS=1", "GOGC=50", fork.RaceOptions()}, Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
 	if err != nil {
 		return err

@@ -57,6 +57,9 @@ func Take() (Process, error) {
 	return start()
 }
 
+// RaceOptions is the variable that tells the race detector, in a build that has one, where a process with no streams reports.
+func RaceOptions() string { return "GORACE=" + os.Getenv("GORACE") }
+
 func start() (Process, error) {
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if err != nil {
@@ -69,7 +72,7 @@ func start() (Process, error) {
 	}
 	defer syscall.Close(ends[1])
 	pid, err := syscall.ForkExec(Self, []string{Name}, &syscall.ProcAttr{
-		Env: []string{"GOMAXPROCS=2", "GOGC=50"}, Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(ends[1])},
+		Env: []string{"GOMAXPROCS=2", "GOGC=50", RaceOptions()}, Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(ends[1])},
 		Sys: &syscall.SysProcAttr{
 			// Go copies this process for a new user namespace, which is needed only if it is to map the users too.
 			Cloneflags: syscall.CLONE_VM | syscall.CLONE_VFORK | syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS |
