@@ -43,7 +43,13 @@ func (s *streams) connect(command sandbox.Command, onTerminal [3]bool, direct bo
 		if onTerminal[i] {
 			continue
 		}
-		if file == nil || !direct {
+		if i == 0 && direct && isHostFile(file) {
+			lent, err := lend(file)
+			if err != nil {
+				return err
+			}
+			file, s.inputs = lent.reader, append(s.inputs, lent)
+		} else if file == nil || !direct {
 			reader, writer, err := os.Pipe()
 			if err != nil {
 				return err

@@ -149,9 +149,7 @@ func (l *layout) addRules(s *site, request sandbox.Request, home string) {
 		}
 		// On the host, a set-ID file would run as this process's user.
 		if bind.Writable {
-			if l.ForbidModes = unix.S_ISUID; os.Geteuid() == 0 {
-				l.ForbidModes |= unix.S_ISGID
-			}
+			l.ForbidModes = setIDModes()
 		}
 	}
 	for _, m := range spec.Mounts {
@@ -283,4 +281,12 @@ func visiblePath(launch child.Launch) string {
 		}
 	}
 	return strings.Join(folders, ":")
+}
+
+// setIDModes returns the bits that would let a file on the host run with more than its caller's rights.
+func setIDModes() uint32 {
+	if os.Geteuid() == 0 {
+		return unix.S_ISUID | unix.S_ISGID
+	}
+	return unix.S_ISUID
 }

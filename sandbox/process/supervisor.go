@@ -13,7 +13,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/egress"
+	"github.com/sandform/sandform/sandbox/helper/wire"
 	"github.com/sandform/sandform/sandbox/process/child"
 	"github.com/sandform/sandform/sandbox/veil"
 	"github.com/sandform/sandform/schema"
@@ -213,7 +213,7 @@ func (v *supervisor) note(change func(*status)) {
 func (v *supervisor) stop(current *life) {
 	if current != nil {
 		if len(current.spec.Entrypoint)+len(current.spec.Command) > 0 {
-			current.signals <- stopSignal(current.spec.StopSignal)
+			current.signals <- wire.SignalNamed(current.spec.StopSignal)
 			select {
 			case <-current.ended:
 			case <-time.After(time.Duration(current.spec.StopTimeout)):
@@ -222,11 +222,6 @@ func (v *supervisor) stop(current *life) {
 		current.end()
 	}
 	v.note(func(s *status) { s.State = stateStopped })
-}
-
-func stopSignal(name string) unix.Signal {
-	number, _ := strconv.Atoi(name)
-	return cmp.Or(unix.Signal(number), unix.SignalNum("SIG"+strings.TrimPrefix(strings.ToUpper(name), "SIG")), unix.SIGTERM)
 }
 
 func (v *supervisor) start() (_ *life, err error) {

@@ -23,7 +23,7 @@ func runInit(request wire.Init) (int, error) {
 		threads++
 	}
 	received, exited := make(chan os.Signal, 32), make(chan os.Signal, 1)
-	stopSignal := signalNamed(request.StopSignal)
+	stopSignal := wire.SignalNamed(request.StopSignal)
 	signal.Notify(received, append(catchable(), stopSignal)...)
 	signal.Notify(exited, syscall.SIGCHLD)
 	if err := reserveThreads(threads); err != nil {

@@ -278,6 +278,10 @@ func (b *builder) furnishKernel() error {
 	if err != nil {
 		return fmt.Errorf("making /proc and /dev: %w", err)
 	}
+	// Landlock refuses mq_open unless it has a rule for the namespace's queues, which takes a mount of them.
+	if queues, err := mounting.New("mqueue", inert); err == nil && place(queues, "/dev/mqueue") == nil {
+		b.keep(queues, true)
+	}
 	CloseAll([]int{b.proc, terminals})
 	sealed, err := unix.Dup(dev)
 	b.toSeal, b.writable = append(b.toSeal, sealed), append(b.writable, writable{dev, deviceRights})
