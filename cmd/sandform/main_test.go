@@ -88,7 +88,7 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 			switch condition {
 			case "root":
 				return os.Getuid() == 0, nil
-			case "docker", "process", "js", "kubernetes":
+			case "docker", "process", "kubernetes":
 				return condition == name, nil
 			}
 			return false, fmt.Errorf("unknown condition %q", condition)

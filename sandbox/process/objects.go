@@ -68,7 +68,10 @@ func load(path string) (asked stored, err error) {
 		return asked, fmt.Errorf("%s was written by a newer Sandform; upgrade this one", path)
 	}
 	if err == nil && !asked.Spec.Exists() {
-		err = fmt.Errorf("%s is damaged; delete its folder", path)
+		err = fmt.Errorf("%s is damaged", path)
+	}
+	if local.UnlessMissing(err) != nil {
+		err = fmt.Errorf("%w; move its folder elsewhere and apply, then copy back any data that it held", err)
 	}
 	return asked, err
 }
