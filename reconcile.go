@@ -10,6 +10,7 @@ import (
 	"github.com/sandform/sandform/plan/approval"
 	"github.com/sandform/sandform/plan/planfile"
 	"github.com/sandform/sandform/policy"
+	"github.com/sandform/sandform/sandbox/docker"
 	"github.com/sandform/sandform/schema"
 )
 
@@ -69,7 +70,8 @@ func Plan(ctx context.Context, source Source, options plan.Options) (*Review, er
 	if err != nil {
 		return nil, err
 	}
-	return s.review(ctx, config, options)
+	review, err := s.review(ctx, config, options)
+	return review, plainly(err)
 }
 
 // ApplyOptions say what to apply, and how to keep the user informed.
@@ -116,7 +118,15 @@ func Apply(ctx context.Context, source Source, options ApplyOptions) (result *ap
 		}
 		return removeTwin(ctx, config)
 	})
-	return result, err
+	return result, plainly(err)
+}
+
+// plainly says once that an engine has gone, in place of each step and each undoing that failed for it.
+func plainly(err error) error {
+	if unreachable, is := errors.AsType[*docker.UnreachableError](err); is {
+		return unreachable
+	}
+	return err
 }
 
 // admit decides whether a reviewed plan may begin.

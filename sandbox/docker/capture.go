@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -102,6 +103,13 @@ func (e *Engine) captureArchives(ctx context.Context, c *container.InspectRespon
 			return audit.Snapshot{}, context.Cause(ctx)
 		} else if err != nil {
 			report.Gaps = append(report.Gaps, audit.FileGap(top, err.Error()))
+		}
+	}
+	// The engine mounts these files over the root's, which an export shows too while somebody else copies from the container.
+	for target, source := range map[string]string{"/etc/hostname": c.HostnamePath, "/etc/hosts": c.HostsPath, "/etc/resolv.conf": c.ResolvConfPath} {
+		if source != "" {
+			report.Mounts = append(report.Mounts, target)
+			report.Entries = slices.DeleteFunc(report.Entries, func(entry scan.Entry) bool { return string(entry.Path) == target })
 		}
 	}
 	if c.State.Paused {

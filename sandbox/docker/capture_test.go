@@ -29,7 +29,9 @@ import (
 const boxAddress = schema.Address("sandbox.box")
 
 // fromInside returns the same engine as if it were on another machine, so that it scans through the helper.
-func (b box) fromInside() *Engine { return &Engine{client: b.engine.client, host: "tcp://elsewhere"} }
+func (b box) fromInside() *Engine {
+	return &Engine{client: b.engine.client, pulse: b.engine.pulse, host: "tcp://elsewhere"}
+}
 
 // boxImage is busybox plus a writable /app, with files that the sandbox's user owns.
 func boxImage(t testing.TB, files ...string) boxOption {

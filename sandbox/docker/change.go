@@ -104,7 +104,7 @@ func (e *Engine) stop(ctx context.Context, object *sandbox.Object) error {
 		_ = e.client.ContainerUnpause(ctx, object.ID) // so that it hears the signal; it is killed if it does not
 	}
 	e.unplug(ctx, object)
-	return e.client.ContainerStop(ctx, object.ID, container.StopOptions{})
+	return e.client.ContainerStop(ctx, object.ID, container.StopOptions{Timeout: stopTimeout(object.Spec.Sandbox)}) // named, so that it is waited for
 }
 
 // unplug disconnects what was connected by hand to a container made with no
@@ -191,6 +191,8 @@ func (e *Engine) removeNetwork(ctx context.Context, id string) error {
 	for member, endpoint := range n.Containers {
 		if _, err := e.inspect(ctx, member); err == nil {
 			return fmt.Errorf("the container %s is still connected to the network %s; disconnect it", endpoint.Name, n.Name)
+		} else if !cerrdefs.IsNotFound(err) {
+			return err
 		}
 		_ = e.client.NetworkDisconnect(ctx, id, endpoint.Name, true) // its container is gone; the removal says if this failed
 	}

@@ -102,6 +102,33 @@ func (e *Engine) createSandbox(ctx context.Context, request sandbox.Request, obj
 	return nil
 }
 
+// createContainer makes a container, and any supporting volume that it mounts.
+func (e *Engine) createContainer(ctx context.Context, c settings, endpoints *network.NetworkingConfig, name string) (container.CreateResponse, error) {
+	if e.podman {
+		for _, m := range c.Host.Mounts { // Podman would make them without their labels and options
+			if o := m.VolumeOptions; o != nil && o.Labels != nil {
+				options := volume.CreateOptions{Name: m.Source, Labels: o.Labels}
+				if o.DriverConfig != nil {
+					options.Driver, options.DriverOpts = o.DriverConfig.Name, o.DriverConfig.Options
+				}
+				if _, err := e.client.VolumeCreate(ctx, options); err != nil {
+					return container.CreateResponse{}, err
+				}
+			}
+		}
+		c = forPodman(c)
+	}
+	created, err := e.client.ContainerCreate(ctx, c.Config, c.Host, endpoints, nil, name)
+	if wasDropped(err) { // if it was made all the same, it would hold the name that the old sandbox needs back
+		made, _ := e.inspect(ctx, name)
+		if made != nil && made.State.Status == container.StateCreated && made.Config.Labels[labelProject] == e.project &&
+			made.Config.Labels[labelOrigin] == c.Labels[labelOrigin] {
+			return container.CreateResponse{ID: made.ID}, nil
+		}
+	}
+	return created, err
+}
+
 // awaitSetUp returns once a sandbox has met the companions that it waits for, or with the reason why it could not.
 func (e *Engine) awaitSetUp(ctx context.Context, id string, o origin) error {
 	if o.VeiledFor == "" && o.WayOut.Volume == "" || e.runHelper(ctx, id, []string{wire.Program, wire.Ready}, nil, io.Discard) == nil {

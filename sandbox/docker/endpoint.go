@@ -95,14 +95,15 @@ func (at endpoint) base() string {
 	return "http://" + address
 }
 
-func (at endpoint) options() (options []client.Opt, err error) {
+// options also gives web its transport.
+func (at endpoint) options(web *http.Client) (options []client.Opt, err error) {
 	transport := &http.Transport{MaxIdleConnsPerHost: 4 * readers, IdleConnTimeout: 30 * time.Second}
 	if at.tls != nil {
 		if transport.TLSClientConfig, err = tlsconfig.Client(*at.tls); err != nil {
 			return nil, fmt.Errorf("the TLS files for the Docker engine at %s: %w", at.host, err)
 		}
 	}
-	options = []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect})}
+	web.Transport, options = transport, []client.Opt{client.WithHTTPClient(web)}
 	ssh, err := connhelper.GetConnectionHelper(at.host)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not the address of a Docker engine: %w", at.host, err)
@@ -123,7 +124,7 @@ func contextEndpoint(name string) (at endpoint, err error) {
 		} else if os.Getenv(client.EnvTLSVerify) != "" {
 			at.tls = tlsFiles(cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir()))
 		}
-		return at, nil
+		return at.withPort(), nil
 	}
 
 	var meta struct {
@@ -145,7 +146,16 @@ func contextEndpoint(name string) (at endpoint, err error) {
 		at.tls = files
 	}
 	at.host = meta.Endpoints.Docker.Host
-	return at, err
+	return at.withPort(), err
+}
+
+// withPort completes a TCP address as the docker command does. The client would dial the web's ports.
+func (at endpoint) withPort() endpoint {
+	if u, err := url.Parse(at.host); err == nil && u.Scheme == "tcp" && u.Port() == "" {
+		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), map[bool]string{false: "2375", true: "2376"}[at.tls != nil])
+		at.host = u.String()
+	}
+	return at
 }
 
 func tlsFiles(dir string) *tlsconfig.Options {

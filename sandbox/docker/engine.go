@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync"
@@ -40,6 +41,7 @@ type Programs struct {
 // Engine is one project's view of one Docker engine.
 type Engine struct {
 	client   *client.Client
+	pulse    *pulse
 	host     string
 	base     string      // of its API's URLs
 	site     schema.Site // with an absolute path to its certificates
@@ -76,7 +78,8 @@ func ConnectTo(ctx context.Context, site schema.Site, anchors schema.Anchors, pr
 	if err != nil {
 		return nil, err
 	}
-	options, err := at.options()
+	web := &http.Client{CheckRedirect: client.CheckRedirect}
+	options, err := at.options(web)
 	if err != nil {
 		return nil, err
 	}
@@ -107,10 +110,12 @@ func ConnectTo(ctx context.Context, site schema.Site, anchors schema.Anchors, pr
 		return nil, fmt.Errorf("the engine at %s has API %q on %s; Sandform needs Docker 20.10 or later, with Linux containers", host, ping.APIVersion, ping.OSType)
 	}
 	api.NegotiateAPIVersionPing(ping)
+	bounded := newTransport(web.Transport, at)
+	web.Transport = bounded // only now, as the client sets itself up from a plain one
 
 	lasting := context.WithoutCancel(ctx)
 	e := &Engine{
-		client: api, host: host, base: at.base(), site: site, anchors: anchors, project: project, owner: project, programs: programs,
+		client: api, pulse: &bounded.pulse, host: host, base: at.base(), site: site, anchors: anchors, project: project, owner: project, programs: programs,
 		info:    sync.OnceValues(func() (system.Info, error) { return api.Info(lasting) }),
 		version: sync.OnceValues(func() (types.Version, error) { return api.ServerVersion(lasting) }),
 	}

@@ -16,7 +16,6 @@ import (
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/sandbox/helper/caller"
@@ -62,6 +61,9 @@ func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (
 		return 0, err
 	}
 	code, err := session.exitCode(ctx)
+	if wasDropped(err) {
+		return 0, session.end(ctx, request, err)
+	}
 	if err == nil && code == wire.ExitTimeout && marked.Found {
 		return 0, sandbox.ErrTimeout
 	}
@@ -72,7 +74,9 @@ func (e *Engine) Exec(ctx context.Context, id string, command sandbox.Command) (
 type execSession struct {
 	engine        *Engine
 	container, id string
-	connection    types.HijackedResponse
+	release       context.CancelCauseFunc
+	// endsLast is set where the engine ends the output only after it has noted the exit.
+	endsLast bool
 
 	drained   chan struct{} // closed once the output has ended
 	outputErr error
@@ -82,18 +86,25 @@ func (e *Engine) startExec(
 	ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer,
 ) (*execSession, error) {
 	options.AttachStdin, options.AttachStdout, options.AttachStderr = stdin != nil, true, true
+	if options.Tty {
+		// These cannot be turned off, and the first is held back until the next key. By default that is Ctrl-P, which recalls a line in a shell.
+		options.DetachKeys = "ctrl-^,ctrl-_,ctrl-],ctrl-_,ctrl-],ctrl-_"
+	}
 	created, err := e.client.ContainerExecCreate(ctx, id, options)
 	if err != nil {
 		return nil, whyUnreachable(ctx, err)
 	}
 	// Cancelled halfway, this could start a command that nobody knows to end.
-	attaching, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTimeout)
-	defer cancel()
-	connection, err := e.client.ContainerExecAttach(attaching, created.ID, container.ExecAttachOptions{Tty: options.Tty})
+	attached, release := e.pulse.guard(context.WithoutCancel(ctx))
+	connection, err := e.attach(attached, created.ID, options.Tty)
 	if err != nil {
+		release(nil)
 		return nil, whyUnreachable(ctx, err)
 	}
-	s := &execSession{engine: e, container: id, id: created.ID, connection: connection, drained: make(chan struct{})}
+	context.AfterFunc(attached, connection.Close)
+	s := &execSession{
+		engine: e, container: id, id: created.ID, release: release, endsLast: stdin == nil && !e.podman, drained: make(chan struct{}),
+	}
 	if stdin != nil {
 		go func() {
 			_, _ = io.Copy(connection.Conn, stdin) // a command need not read it all
@@ -107,24 +118,55 @@ func (e *Engine) startExec(
 		if options.Tty {
 			_, s.outputErr = io.Copy(stdout, connection.Reader)
 		} else {
-			_, s.outputErr = stdcopy.StdCopy(stdout, stderr, connection.Reader)
+			s.outputErr = splitFrames(stdout, stderr, connection.Reader)
 		}
 		if errors.Is(s.outputErr, syscall.ECONNRESET) && stdin != nil { // the engine hung up on input that was left unread
 			s.outputErr = nil
+		} else if s.outputErr != nil {
+			s.outputErr = cmp.Or(context.Cause(attached), s.outputErr)
 		}
 	}()
 	return s, nil
+}
+
+// attach starts an exec. The client heeds its context only while it dials.
+func (e *Engine) attach(ctx context.Context, id string, tty bool) (types.HijackedResponse, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, briefRequest, &UnreachableError{Host: e.host, how: "has not started a command for " + briefRequest.String()})
+	defer cancel()
+	var connection types.HijackedResponse
+	answered := make(chan error)
+	go func() {
+		var err error
+		connection, err = e.client.ContainerExecAttach(ctx, id, container.ExecAttachOptions{Tty: tty})
+		select {
+		case answered <- err:
+		case <-ctx.Done():
+			if err == nil {
+				connection.Close()
+			}
+		}
+	}()
+	select {
+	case err := <-answered:
+		if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
+			err = e.pulse.dropped()
+		}
+		return connection, err
+	case <-ctx.Done():
+		return types.HijackedResponse{}, context.Cause(ctx)
+	}
 }
 
 func whyUnreachable(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case cerrdefs.IsNotFound(err):
+	case cerrdefs.IsNotFound(err), strings.HasSuffix(err.Error(), "received 404"): // the client gives a refused attach no type
 		return errors.New("the sandbox no longer exists; sandform apply makes it again")
 	case cerrdefs.IsConflict(err) && strings.Contains(err.Error(), "paused"):
 		return errors.New("the sandbox is paused; sandform apply resumes it")
-	case cerrdefs.IsConflict(err), strings.Contains(err.Error(), "is not running"), strings.Contains(err.Error(), "container state improper"):
+	case cerrdefs.IsConflict(err), strings.HasSuffix(err.Error(), "received 409"),
+		strings.Contains(err.Error(), "is not running"), strings.Contains(err.Error(), "container state improper"):
 		return errors.New("the sandbox is not running; sandform status says why")
 	}
 	return err
@@ -132,7 +174,7 @@ func whyUnreachable(ctx context.Context, err error) error {
 
 // close hangs up, and waits briefly so that nothing is written after the caller has gone on.
 func (s *execSession) close() {
-	s.connection.Close()
+	s.release(nil)
 	select {
 	case <-s.drained:
 	case <-time.After(time.Second):
@@ -169,11 +211,16 @@ func (s *execSession) await(ctx context.Context, request wire.Exec) error {
 			}
 			reason = sandbox.ErrTimeout
 		}
-		if err := s.control(context.WithoutCancel(ctx), wire.EndArgs(request.Token)); err != nil {
-			return fmt.Errorf("%w, but the command may still be running: %w", reason, err)
-		}
-		return reason
+		return s.end(ctx, request, reason)
 	}
+}
+
+// end ends the command, and returns the reason.
+func (s *execSession) end(ctx context.Context, request wire.Exec, reason error) error {
+	if err := s.control(context.WithoutCancel(ctx), wire.EndArgs(request.Token)); err != nil {
+		return fmt.Errorf("%w, but the command may still be running: %w", reason, err)
+	}
+	return reason
 }
 
 const orphanCheck = 2 * time.Second
@@ -193,18 +240,23 @@ func (s *execSession) running(ctx context.Context) bool {
 	return state.Running || err != nil && !cerrdefs.IsNotFound(err)
 }
 
+// exitCode is asked when the output has ended. A connection that is cut looks the same, but leaves the command running, or not begun.
 func (s *execSession) exitCode(ctx context.Context) (int, error) {
-	for wait := time.Millisecond; ; wait = min(2*wait, time.Second) {
+	for wait, began := time.Millisecond, time.Now(); ; wait = min(2*wait, time.Second) {
 		state, err := s.engine.client.ContainerExecInspect(ctx, s.id)
 		if err != nil {
 			return 0, whyUnreachable(ctx, err)
 		}
-		if !state.Running {
+		if !state.Running && state.ExitCode == 0 && state.Pid == 0 && !s.engine.podman { // the client reads "no code yet" as 0
+			return 0, s.engine.pulse.dropped()
+		} else if !state.Running {
 			return state.ExitCode, nil
 		}
-		if wait == time.Second {
-			if orphaned, _ := s.orphaned(ctx); orphaned {
+		if s.endsLast || wait == time.Second {
+			if orphaned, possible := s.orphaned(ctx); orphaned {
 				return killed, nil
+			} else if s.endsLast && !possible && state.Pid != 0 || time.Since(began) > briefRequest {
+				return 0, s.engine.pulse.dropped()
 			}
 		}
 		time.Sleep(wait)

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -125,6 +126,7 @@ type imageEvent struct {
 	ProgressDetail byteCount
 	Aux            json.RawMessage
 	ErrorDetail    *struct{ Message string }
+	Error          string // the older form, which some engines send alone
 }
 
 type byteCount struct{ Current, Total int64 }
@@ -140,7 +142,9 @@ func followImageEvents(stream io.ReadCloser, visit func(imageEvent)) error {
 		case err != nil:
 			return err
 		case event.ErrorDetail != nil:
-			return errors.New(printable.Line(event.ErrorDetail.Message))
+			return errors.New(printable.Line(cmp.Or(event.ErrorDetail.Message, event.Error)))
+		case event.Error != "":
+			return errors.New(printable.Line(event.Error))
 		}
 		visit(event)
 	}

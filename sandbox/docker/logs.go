@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/sandform/sandform/sandbox"
 )
@@ -25,6 +24,6 @@ func (e *Engine) Logs(ctx context.Context, id string, request sandbox.LogRequest
 		return whyUnreachable(ctx, err)
 	}
 	defer stream.Close()
-	_, err = stdcopy.StdCopy(cmp.Or(request.Stdout, io.Discard), cmp.Or(request.Stderr, io.Discard), stream)
+	err = splitFrames(cmp.Or(request.Stdout, io.Discard), cmp.Or(request.Stderr, io.Discard), stream)
 	return cmp.Or(context.Cause(ctx), err)
 }

@@ -29,8 +29,12 @@ func (e *Engine) Move(ctx context.Context, object *sandbox.Object, request sandb
 	}
 	receipt := volume.CreateOptions{Name: e.supportName(request.Address, roleCopied, ""), Labels: e.labels(request.Address, roleCopied)}
 	receipt.Labels[labelCopyOf] = original.Name
-	if earlier, err := e.client.VolumeInspect(ctx, name); err == nil {
-		if _, err := e.client.VolumeInspect(ctx, receipt.Name); err == nil && volumeObject(&earlier).Supersedes == original.Name {
+	if earlier, err := e.client.VolumeInspect(ctx, name); unlessGone(err) != nil {
+		return nil, err
+	} else if err == nil {
+		if _, err := e.client.VolumeInspect(ctx, receipt.Name); unlessGone(err) != nil {
+			return nil, err
+		} else if err == nil && volumeObject(&earlier).Supersedes == original.Name {
 			return volumeObject(&earlier), e.Remove(ctx, object)
 		}
 		if earlier.Labels[labelCopyOf] != labels[labelCopyOf] {

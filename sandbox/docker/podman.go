@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,9 +10,7 @@ import (
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
-	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/versions"
-	"github.com/docker/docker/api/types/volume"
 
 	"github.com/sandform/sandform/schema"
 )
@@ -69,25 +66,6 @@ func checkPodman(spec schema.Spec, object func(field, reason string)) {
 	if _, own := s.Privileges.SeccompProfile(); own {
 		object("privileges.seccomp", "Podman's Docker API takes no profile from a client; set one in containers.conf")
 	}
-}
-
-// createContainer makes a container, and any supporting volume that it mounts.
-func (e *Engine) createContainer(ctx context.Context, c settings, endpoints *network.NetworkingConfig, name string) (container.CreateResponse, error) {
-	if e.podman {
-		for _, m := range c.Host.Mounts { // Podman would make them without their labels and options
-			if o := m.VolumeOptions; o != nil && o.Labels != nil {
-				options := volume.CreateOptions{Name: m.Source, Labels: o.Labels}
-				if o.DriverConfig != nil {
-					options.Driver, options.DriverOpts = o.DriverConfig.Name, o.DriverConfig.Options
-				}
-				if _, err := e.client.VolumeCreate(ctx, options); err != nil {
-					return container.CreateResponse{}, err
-				}
-			}
-		}
-		c = forPodman(c)
-	}
-	return e.client.ContainerCreate(ctx, c.Config, c.Host, endpoints, nil, name)
 }
 
 func forPodman(asked settings) settings {

@@ -38,13 +38,19 @@ func init() {
 		return
 	}
 	if dismissal, _ := io.ReadAll(os.Stdin); len(dismissal) == 0 {
-		time.Sleep(lastRequests)
-		site := schema.Site{Name: os.Args[2], Certificates: schema.HostPath(os.Args[3])}
-		if e, err := ConnectTo(context.Background(), site, schema.Anchors{}, os.Args[1], Programs{}); err == nil {
-			_ = e.clear(context.Background()) // nobody is left to tell
-		}
+		clearAfterKill(context.Background(), os.Args[1], schema.Site{Name: os.Args[2], Certificates: schema.HostPath(os.Args[3])})
 	}
 	os.Exit(0)
+}
+
+// clearAfterKill outlasts an engine's restart. It clears twice, since a busy engine may finish the run's last request late.
+func clearAfterKill(ctx context.Context, project string, site schema.Site) {
+	for cleared, deadline := 0, time.Now().Add(2*time.Minute); cleared < 2 && time.Now().Before(deadline); {
+		time.Sleep(lastRequests << cleared)
+		if e, err := ConnectTo(ctx, site, schema.Anchors{}, project, Programs{}); err == nil && errors.Join(e.clear(ctx), e.Close()) == nil {
+			cleared++
+		}
+	}
 }
 
 // Run implements sandbox.Runtime.
@@ -59,7 +65,7 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 		return 0, err
 	}
 	run := &Engine{
-		client: e.client, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, programs: e.programs,
+		client: e.client, pulse: e.pulse, host: e.host, project: e.project + runInfix + nonce(), owner: e.project, programs: e.programs,
 		info: e.info, version: e.version, podman: e.podman, base: e.base,
 	}
 	dismiss, err := hireJanitor(run.project, e.site)

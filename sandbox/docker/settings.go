@@ -88,7 +88,7 @@ func (e *Engine) settingsOf(address schema.Address, s *schema.Sandbox, firstNetw
 	}
 	c.Image, c.Entrypoint, c.Cmd = s.ImageID, first.Args(), s.Command
 	c.Hostname, c.User, c.WorkingDir = address.Hostname(), string(s.User), string(s.Workdir)
-	c.StopSignal, c.StopTimeout = s.StopSignal, new(int(time.Duration(s.StopTimeout).Seconds()))
+	c.StopSignal, c.StopTimeout = s.StopSignal, stopTimeout(s)
 	if s.StopTimeout == 0 {
 		// One that is ignored: if a container ends between the signal and the kill, docker restart leaves it with no root.
 		c.StopSignal = "SIGURG"
@@ -130,6 +130,8 @@ const (
 	// older engines forward queries from an internal network, which is a way out.
 	noResolver = "127.0.0.1"
 )
+
+func stopTimeout(s *schema.Sandbox) *int { return new(int(time.Duration(s.StopTimeout).Seconds())) }
 
 func restartPolicy(restart schema.Restart) container.RestartPolicy {
 	return container.RestartPolicy{Name: container.RestartPolicyMode(restart)}
