@@ -135,6 +135,9 @@ func (p *Project) Sandbox(name string) (*Sandbox, error) {
 	if c.Object == nil || c.Entry == nil || c.Entry.ID != c.Object.ID {
 		return nil, fmt.Errorf("%s is gone, or is not the one in the record; run sandform apply", c.Address)
 	}
+	if c.Object.Aside { // its logs and files are not those of the one that serves, which may yet be taken back
+		return nil, fmt.Errorf("%s is being replaced; wait for that apply, or if it was killed run sandform apply", c.Address)
+	}
 	return &Sandbox{access: p.sites.runtimes[c.Site.Name], address: address, id: c.Object.ID, limits: c.Actual.Sandbox.Limits}, nil
 }
 

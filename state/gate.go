@@ -21,10 +21,17 @@ func ReadGate(ctx context.Context, source Source) (*schema.Guardrails, error) {
 		return nil, err
 	}
 	var kept gate
-	if err := json.Unmarshal(text, &kept); err != nil || GateOf(kept.Guardrails) == nil || kept.Version > Version {
-		return nil, fmt.Errorf("the project's approval rule is damaged, or from a newer Sandform: %.80q", text)
+	if json.Unmarshal(text, &kept) == nil && GateOf(kept.Guardrails) != nil && kept.Version <= Version {
+		return kept.Guardrails, nil
 	}
-	return kept.Guardrails, nil
+	what := "the project's approval rule"
+	if locator, tells := source.(Locator); tells {
+		what += ", in " + locator.LocateGate(ctx) + ","
+	}
+	if kept.Version > Version {
+		return nil, fmt.Errorf("%s has format %d, and this Sandform reads up to %d; upgrade it", what, kept.Version, Version)
+	}
+	return nil, fmt.Errorf("%s is damaged; delete it and apply, which restores it from the record", what)
 }
 
 // WriteGate stores the gate, or removes it for nil.

@@ -52,6 +52,9 @@ type LockedError struct {
 func (e *LockedError) Error() string {
 	text := fmt.Sprintf("the project is locked by %s (process %d), whose %s began at %s; wait for it with -lock-timeout=5m",
 		e.Holder.Who, e.Holder.PID, e.Holder.Operation, e.Holder.Since.Format(time.RFC3339))
+	if e.Holder.Who == "" {
+		text = "the project is locked by another process; wait for it with -lock-timeout=5m"
+	}
 	if e.Expiry > 0 {
 		text += fmt.Sprintf(". If that process has died, the lock frees itself within %s", e.Expiry)
 	}

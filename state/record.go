@@ -108,6 +108,13 @@ type Source interface {
 	ReadGate(ctx context.Context) ([]byte, error)
 }
 
+// Locator is a Source that can say where it keeps things, for a user who has to delete one.
+type Locator interface {
+	// LocateRecord names the newest, as in "the file PATH".
+	LocateRecord(ctx context.Context) string
+	LocateGate(ctx context.Context) string
+}
+
 // Sink stores a site's records. The caller holds the site's lock.
 type Sink interface {
 	// WriteRecord adds a record, whole or not at all, and keeps the one before it.
@@ -123,11 +130,18 @@ func Read(ctx context.Context, source Source) (*Record, error) {
 	if err != nil || packed == nil {
 		return &Record{Version: Version}, err
 	}
-	return Decode(packed)
+	return decode(packed, func() string {
+		if locator, tells := source.(Locator); tells {
+			return ", in " + locator.LocateRecord(ctx) + ","
+		}
+		return ""
+	})
 }
 
 // Decode opens a stored record.
-func Decode(packed []byte) (*Record, error) {
+func Decode(packed []byte) (*Record, error) { return decode(packed, func() string { return "" }) }
+
+func decode(packed []byte, where func() string) (*Record, error) {
 	const largest = 1 << 30
 	var text []byte
 	reader, err := gzip.NewReader(bytes.NewReader(packed))
@@ -139,7 +153,9 @@ func Decode(packed []byte) (*Record, error) {
 		err = json.Unmarshal(text, &record)
 	}
 	if record.Version > Version {
-		return nil, fmt.Errorf("the project's record has format %d, and this Sandform reads up to %d; upgrade it", record.Version, Version)
+		return nil, fmt.Errorf("the project's record%s has format %d, and this Sandform reads up to %d; upgrade it", where(), record.Version, Version)
+	} else if err == nil && record.Version < 1 {
+		err = errors.New("it has no version")
 	}
 	for address, entry := range record.Resources {
 		if entry == nil || entry.Spec.Kind() != address.Kind() || address.Kind() == schema.KindImage && entry.Image == nil {
@@ -147,7 +163,7 @@ func Decode(packed []byte) (*Record, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the project's record is damaged (%w); sandform doctor says where it is, and deleting it loses only history", err)
+		return nil, fmt.Errorf("the project's record%s is damaged (%w); delete it and apply, which loses only history", where(), err)
 	}
 	return &record, nil
 }

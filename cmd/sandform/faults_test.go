@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -18,13 +19,13 @@ import (
 
 var faultKills = flag.Int("faults.kills", 0, "how many kills must hit a running command on each runtime; by default, one for each operation")
 
-// operation is something to kill.
+// operation is something to hurt.
 type operation struct {
 	name, config string
 	runtimes     string
 	// setUp, if set, follows the first apply.
 	setUp func(v *victim)
-	// round prepares a step. It returns the command to kill, and what then recovers and checks the data.
+	// round prepares a step. It returns the command to hurt, and what then recovers and checks the data.
 	round func(v *victim, step int) (args []string, mend func())
 }
 
@@ -71,52 +72,78 @@ func killEach(t *testing.T, runtime *driver, all []operation) {
 	for _, o := range all {
 		t.Run(o.name, func(t *testing.T) {
 			t.Parallel()
-			o.kill(newVictim(t, runtime, o.config), max(1, (*faultKills+len(all)-1)/len(all)), &survived)
+			o.suffer(newVictim(t, runtime, o.config), kill(), max(1, (*faultKills+len(all)-1)/len(all)), &survived)
 		})
 	}
 }
 
-// kill goes on until that many kills have hit. Its first step has none, and shows how long the command takes and what it leaves.
-func (o operation) kill(v *victim, kills int, survived *atomic.Int64) {
+// A fault runs a command, and hurts it that far through, from 0 to 1. It reports whether it hit.
+type fault func(v *victim, args []string, at float64) (hit bool)
+
+// unharmed is the at of a run that shows how long the command is, and what it leaves.
+const unharmed = 1e6
+
+// suffer goes on until the fault has hit that many times, each in another part of the command.
+func (o operation) suffer(v *victim, hurt fault, times int, survived *atomic.Int64) {
 	writeContext(v, 0)
 	v.succeed(applyArgs...)
 	if o.setUp != nil {
 		o.setUp(v)
 	}
 	var clean census
-	duration, slots := time.Duration(0), v.random.Perm(kills)
-	for step, hits := 1, 0; hits < kills; step++ {
-		delay := time.Duration(float64(duration) * (float64(slots[hits]) + v.random.Float64()) / float64(kills))
-		if v.step = fmt.Sprintf("step %d, killed after %s of %s", step, delay, duration); step == 1 {
-			delay, v.step = time.Hour, "step 1, with no kill"
+	parts := v.random.Perm(times)
+	for step, hits := 1, 0; hits < times; step++ {
+		at := (float64(parts[hits]) + v.random.Float64()) / float64(times)
+		if v.step = fmt.Sprintf("step %d", step); step == 1 {
+			at = unharmed
 		}
 		args, mend := o.round(v, step)
-		began := time.Now()
-		command, output := v.start(args...)
-		timer := time.AfterFunc(delay, func() { _ = command.Process.Kill() })
-		_ = command.Wait()
-		timer.Stop()
-		took, hit := time.Since(began), !command.ProcessState.Exited()
-		v.step += fmt.Sprintf("; sandform %s had said:\n%s", strings.Join(args, " "), output)
-		if !hit && !command.ProcessState.Success() && !strings.Contains(output.String(), "every instance is back") {
-			v.t.Fatal("it failed by itself")
-		}
+		hit := hurt(v, args, at)
 		v.noteCgroups()
 		if mend(); step == 1 {
 			clean = v.cleanCensus()
 		}
-		if v.requireCensus(clean); !hit {
-			duration = took
-			continue
+		if v.requireCensus(clean); hit {
+			hits++
+			survived.Add(1)
+			v.t.Logf("%d of %d survived: %s", hits, times, strings.SplitN(v.step, ";", 2)[0])
 		}
-		duration += duration / 50 // so that the end stays in reach as the machine's load grows
-		hits++
-		survived.Add(1)
-		v.t.Logf("kill %d of %d survived: step %d, after %s", hits, kills, step, delay.Round(time.Microsecond))
 	}
 	v.step = "destroying"
 	v.succeed("destroy", "-auto-approve", "-destroy-data")
 	v.requireCensus(census{counts: map[string]int{"cached": clean.counts["cached"]}})
+}
+
+// timed is a fault that strikes at a moment of the command's real duration. hit looks at a command that it struck, once that has ended.
+func timed(strike func(*exec.Cmd), hit func(command *exec.Cmd, output string) bool) fault {
+	duration := time.Second
+	return func(v *victim, args []string, at float64) bool {
+		began, delay, struck := time.Now(), time.Duration(at*float64(duration)), make(chan struct{})
+		command, output := v.start(args...)
+		timer := time.AfterFunc(delay, func() { strike(command); close(struck) })
+		_ = command.Wait()
+		took, late := time.Since(began), timer.Stop()
+		v.step += fmt.Sprintf(", %s after %s of %s; it said:\n%s", args[0], min(delay, took), duration, output)
+		if !late {
+			if <-struck; hit(command, output.String()) {
+				duration += duration / 50 // so that the end stays in reach as the machine's load grows
+				return true
+			}
+		}
+		v.requireNoOwnFailure(command, output.String())
+		duration = took
+		return false
+	}
+}
+
+func (v *victim) requireNoOwnFailure(command *exec.Cmd, output string) {
+	if !command.ProcessState.Success() && (v.version != failingRelease || !strings.Contains(output, "every instance is back")) {
+		v.t.Fatal("it failed by itself")
+	}
+}
+
+func kill() fault {
+	return timed(func(command *exec.Cmd) { _ = command.Process.Kill() }, func(command *exec.Cmd, _ string) bool { return !command.ProcessState.Exited() })
 }
 
 // changeMind has the apply after a kill go on, go back, or go further.
@@ -156,11 +183,13 @@ func startRound(v *victim, step int) ([]string, func()) {
 	}
 }
 
+const failingRelease = -1
+
 // rolloutRound sometimes rolls out a version that fails in the last stage, so that the kill may fall in its undoing.
 func rolloutRound(v *victim, step int) ([]string, func()) {
 	before, fails := v.version, step > 1 && v.random.IntN(3) == 0
 	if v.want(10 * step); fails {
-		v.want(-1)
+		v.want(failingRelease)
 	}
 	return applyArgs, func() {
 		if fails {
@@ -303,5 +332,11 @@ func restoreRound(v *victim, step int) ([]string, func()) {
 		}
 		requireOneOf(v, now, step)
 		v.check(removeFiles(kept))
+	}
+}
+
+func TestDamagedFiles(t *testing.T) {
+	for _, runtime := range []*driver{dockerDriver, processDriver, jsDriver} {
+		t.Run(runtime.name, func(t *testing.T) { t.Parallel(); runScripts(t, "faults/stored", runtime) })
 	}
 }

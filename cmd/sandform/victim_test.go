@@ -35,8 +35,8 @@ type victim struct {
 	cgroups     map[string]bool // the names that its sandboxes' may have
 }
 
-// newVictim makes a project from testdata/faults/CONFIG.sf.hcl.
-func newVictim(t *testing.T, runtime *driver, config string) *victim {
+// newVictim makes a project from each testdata/faults/CONFIG.sf.hcl.
+func newVictim(t *testing.T, runtime *driver, configs ...string) *victim {
 	runtime.require(t)
 	name := fnv.New64()
 	name.Write([]byte(t.Name()))
@@ -53,7 +53,7 @@ func newVictim(t *testing.T, runtime *driver, config string) *victim {
 		}
 	})
 	v.env = append(v.env, "XDG_CACHE_HOME="+v.cache, "TMPDIR="+v.temp, "SECRET=hush", "SF_VAR_base="+runtime.image(), "SF_VAR_port="+v.freePort())
-	if runtime != dockerDriver {
+	if runtime.name != dockerDriver.name {
 		v.env = append(v.env, "DOCKER_HOST=unix://"+filepath.Join(v.temp, "no-engine.sock"))
 	}
 	helpers := filepath.Join(private, "cache", "sandform", "helper") // shared, as they are slow to compile
@@ -67,7 +67,11 @@ func newVictim(t *testing.T, runtime *driver, config string) *victim {
 		v.check(prepareNamespace(v.project, configs))
 		v.env = append(v.env, "KUBECONFIG="+filepath.Join(configs, "apply"), "SF_VAR_registry="+clusterRegistry())
 	}
-	v.configure(runtime.name, `variable "release" {}`+"\n"+v.read(filepath.Join(repository, "testdata", "faults", config+".sf.hcl")))
+	text := `variable "release" {}` + "\n"
+	for _, config := range configs {
+		text += v.read(filepath.Join(repository, "testdata", "faults", config+".sf.hcl"))
+	}
+	v.configure(runtime.name, text)
 	v.want(0)
 	return v
 }
@@ -191,8 +195,8 @@ func (v *victim) processes() (lines []string) {
 }
 
 // files lists all in the temporary folder, and elsewhere what is half made.
-func (v *victim) files() (lines []string) {
-	for _, root := range slices.Concat([]string{v.temp, v.dir, v.cache}, siteFiles(v.runtime.name, v.project, "")) {
+func (v *victim) files(more ...string) (lines []string) {
+	for _, root := range slices.Concat([]string{v.temp, v.dir, v.cache}, more, siteFiles(v.runtime.name, v.project, "")) {
 		_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, _ error) error {
 			switch name, parent := filepath.Base(path), filepath.Dir(path); {
 			case parent == v.temp, parent == filepath.Join(v.cache, "sandform", "locks"), filepath.Base(parent) == "incoming",

@@ -67,7 +67,9 @@ func (t *tally) add(ctx context.Context, path string) error {
 		return err
 	}
 	s, ok := parse(string(text))
-	if !ok || s.project != t.plan.Config.Project.Name {
+	if !ok && strings.HasPrefix(string(text), headingStem) {
+		return errors.New("it is cut short, or from a newer Sandform; approve again, or upgrade this one")
+	} else if !ok || s.project != t.plan.Config.Project.Name {
 		return nil
 	}
 	sum := sha256.Sum256(text)

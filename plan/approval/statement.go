@@ -19,8 +19,9 @@ const (
 	// Namespace keeps a signature that was made for anything else from counting.
 	Namespace = "sandform"
 
-	heading   = "sandform approval 1"
-	extension = ".txt"
+	headingStem = "sandform approval "
+	heading     = headingStem + "1"
+	extension   = ".txt"
 )
 
 // statement is what a signer signs.

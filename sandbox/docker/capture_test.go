@@ -132,7 +132,8 @@ func TestCaptureFindsEveryKindOfChange(t *testing.T) {
 	b.sh(`cd /app; echo new > edited; touch -r touched edited; touch touched; chmod 4755 mode; rm -r gone tree data/seed
 		echo new > deep/er/file; ln -s /etc link; mkfifo /tmp/fifo; echo > /dev/shm/hidden; touch "$(printf '/tmp/\377\033')"
 		mkdir /tmp/cache; truncate -s 100G /tmp/cache/huge; touch x.pyc
-		(nc -l -p 4444 & tail -f /dev/null &) >/dev/null 2>&1`)
+		(nc -l -p 4444 & tail -f /dev/null &) >/dev/null 2>&1
+		until netstat -ltn | grep -q 4444 && pidof tail; do sleep 0.05; done`)
 	files := []string{
 		"removed file /app/data/seed",
 		"changed file /app/deep/er/file not as in the image; mode 0755",
@@ -158,6 +159,27 @@ func TestCaptureFindsEveryKindOfChange(t *testing.T) {
 	b.awaitExit()
 	b.expect(spec, accepted)
 	b.expect(spec, baseline, files...)
+}
+
+// While it copies from a container, an older engine mounts the container's files where an export sees them.
+func TestCaptureOfAStoppedSandboxBesideACopy(t *testing.T) {
+	t.Parallel()
+	b := startBox(t, "true")
+	b.awaitExit()
+	copying, stop := context.WithCancel(t.Context())
+	var copier sync.WaitGroup
+	defer copier.Wait()
+	defer stop()
+	copier.Go(func() {
+		for copying.Err() == nil {
+			_, _ = b.engine.client.ContainerStatPath(copying, b.id, "/etc")
+		}
+	})
+	for range 8 {
+		if found, err := b.engine.Capture(t.Context(), b.id, &schema.Sandbox{}); err != nil || len(found.Files) > 0 {
+			t.Fatalf("%+v, %v", found.Files, err)
+		}
+	}
 }
 
 func TestCaptureIsTheSameFromOutsideAndOverTCP(t *testing.T) {

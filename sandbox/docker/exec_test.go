@@ -267,3 +267,19 @@ func TestExecUnderALowPidsLimit(t *testing.T) {
 		t.Errorf("%+v, %v", snapshot, err)
 	}
 }
+
+func TestTheEnginesDetachKeysReachTheCommand(t *testing.T) {
+	t.Parallel()
+	b := startBox(t, "")
+	keys, typist := io.Pipe()
+	defer keys.Close()
+	go func() {
+		b.awaitFile("/tmp/ready")
+		_, _ = io.WriteString(typist, "\x10")
+		_, _ = io.WriteString(typist, "\x11")
+	}()
+	command := sandbox.Command{Stdin: keys, Terminal: &sandbox.Terminal{}, Timeout: time.Minute}
+	if output, _, err := b.exec(t.Context(), "stty raw; touch /tmp/ready; head -c2 | xxd -p", command); err != nil || !strings.Contains(output, "1011") {
+		t.Errorf("%q, %v", output, err)
+	}
+}

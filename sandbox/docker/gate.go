@@ -33,6 +33,11 @@ func (e *Engine) ReadGate(ctx context.Context) ([]byte, error) {
 	return []byte(found[len(found)-1].Labels[labelGate]), nil
 }
 
+// LocateGate implements state.Locator.
+func (e *Engine) LocateGate(context.Context) string {
+	return "the container " + e.supportName("", roleGate, "*")
+}
+
 // WriteGate implements state.Sink.
 func (e *Engine) WriteGate(ctx context.Context, gate []byte) error {
 	old, err := e.gates(ctx)

@@ -34,6 +34,14 @@ func (e *Engine) ReadRecord(ctx context.Context) ([]byte, error) {
 	return packed, nil
 }
 
+// LocateRecord implements state.Locator.
+func (e *Engine) LocateRecord(ctx context.Context) string {
+	if records, _ := e.supportVolumes(ctx, roleRecord); len(records) > 0 {
+		return "the volume " + records[len(records)-1].Name
+	}
+	return "the volume " + e.supportName("", roleRecord, "*")
+}
+
 // WriteRecord implements state.Sink.
 func (e *Engine) WriteRecord(ctx context.Context, serial int, record []byte) error {
 	labels := e.labels("", roleRecord)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -70,6 +71,15 @@ func (s State) ReadRecord(context.Context) ([]byte, error) {
 	return os.ReadFile(records[len(records)-1])
 }
 
+// LocateRecord implements state.Locator.
+func (s State) LocateRecord(context.Context) string {
+	records, _ := s.List("", RecordPrefix) // it has just been read
+	return "the file " + slices.Max(append(records, s.Folder()))
+}
+
+// LocateGate implements state.Locator.
+func (s State) LocateGate(context.Context) string { return "the file " + s.apart("gates") }
+
 // WriteRecord implements state.Sink.
 func (s State) WriteRecord(_ context.Context, serial int, record []byte) error {
 	if err := atomicfile.Write(filepath.Join(s.Folder(), fmt.Sprintf("%s%08d", RecordPrefix, serial)), record, 0o600); err != nil {
@@ -122,10 +132,8 @@ func (s State) TryLock(_ context.Context, holder state.Holder) (state.Lease, err
 		_ = ReadJSON(description, &locked.Holder) // the lock holds even if it cannot say whose it is
 		return nil, locked
 	}
-	text, err := json.Marshal(holder)
-	if err = errors.Join(err, os.WriteFile(description, text, 0o600)); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
+	text, _ := json.Marshal(holder)            // plain data
+	_ = os.WriteFile(description, text, 0o600) // a full disk must not keep destroy from freeing it
 	return lease{file}, nil
 }
 

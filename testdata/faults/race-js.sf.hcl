@@ -1,0 +1,1 @@
+sandbox "main" { script = "var release = ${var.release}" }

@@ -1,0 +1,4 @@
+sandbox "main" {
+  image = var.base
+  env   = { RELEASE = var.release }
+}
