@@ -178,9 +178,3 @@ func TestAgreesWithCompose(t *testing.T) {
 		t.Errorf("%s\n%s", diff, result.HCL)
 	}
 }
-
-func TestAnEnvFileWithCRAloneIsRefused(t *testing.T) {
-	if _, err := readEnvFile(written(t, t.TempDir(), "a.env", "# a comment\rA=1\r"), false); err == nil || !strings.Contains(err.Error(), "CR alone") {
-		t.Errorf("got %v", err)
-	}
-}

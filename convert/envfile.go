@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 
@@ -13,9 +12,6 @@ func readEnvFile(path string, raw bool) (map[string]*string, error) {
 	content, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
-	}
-	if bytes.ContainsRune(content, '\r') && !bytes.ContainsRune(content, '\n') { // a first comment would swallow it all
-		return nil, fmt.Errorf("%s ends its lines with CR alone; save it with LF or CRLF", path)
 	}
 	values, lines := map[string]*string{}, strings.Split(string(content), "\n")
 	for i := 0; i < len(lines); i++ {

@@ -14,5 +14,9 @@ func Decode(path string, raw []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	lineEnd := "\r\n"
+	if !bytes.ContainsRune(text, '\n') { // or a first comment would swallow a file whose lines end with CR alone
+		lineEnd = "\r"
+	}
+	return bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n")), nil
 }

@@ -18,9 +18,11 @@ func FuzzDecode(f *testing.F) {
 		for _, saving := range []encoding.Encoding{
 			encoding.Nop, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 		} {
-			saved, _ := saving.NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-			if got, err := Decode("file", []byte(saved)); err != nil || string(got) != text {
-				t.Fatalf("%q gives %q and %v", saved, got, err)
+			for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
+				saved, _ := saving.NewEncoder().String(strings.ReplaceAll(text, "\n", lineEnd))
+				if got, err := Decode("file", []byte(saved)); err != nil || string(got) != text {
+					t.Fatalf("%q gives %q and %v", saved, got, err)
+				}
 			}
 		}
 	})
