@@ -9,6 +9,9 @@ import (
 	"github.com/sandform/sandform/internal/secretlike"
 )
 
+// deepestBraces keeps a text of unclosed references from being searched to its end for each of them.
+const deepestBraces = 200
+
 // piece is some of a text in Compose's syntax: plain text, or else one reference to a variable.
 type piece struct {
 	text     string // as it is meant if plain, and as it is written if a reference
@@ -62,7 +65,7 @@ func referenceAt(text string) (reference piece, found bool) {
 	if rest = strings.TrimPrefix(rest, ":"); rest == "" || !strings.ContainsAny(rest[:1], "-?+") {
 		return piece{}, false
 	}
-	for at, depth := 1, 1; at < len(rest); at++ {
+	for at, depth := 1, 1; at < len(rest) && depth < deepestBraces; at++ {
 		switch rest[at] {
 		case '{':
 			depth++

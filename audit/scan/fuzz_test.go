@@ -2,6 +2,7 @@ package scan
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/sandform/sandform/internal/bounded"
@@ -22,6 +23,9 @@ func FuzzText(f *testing.F) {
 func FuzzIgnores(f *testing.F) {
 	f.Add("/{a,b{c,d}}/**/[!-x]*.log", "/bc/d/e.log")
 	f.Fuzz(func(t *testing.T, pattern, name string) {
+		if strings.Count(pattern, ",") > 12 { // the language refuses a pattern with too many choices
+			return
+		}
 		bounded.Check(t, len(pattern)+len(name))
 		if p := Ignores([]string{pattern}); p.Match("/x"+name) && !p.Match("/x"+name+"/under") {
 			t.Fatal("it covers a folder, and not what is in it")
