@@ -78,7 +78,7 @@ func compareEgress(b bench) error {
 		of     func(clientResult) []float64
 	}{
 		{"Download of 256 MiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[download] }},
-		{"Download from a server that uses Reno", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[unpacedDownload] }},
+		{"Download from a Reno server", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[unpacedDownload] }},
 		{"Upload of 256 MiB", megabytesPerSecond, direct, reaches(0.8), func(r clientResult) []float64 { return r.Transfers[upload] }},
 		{"New connection and one echo", milliseconds, direct, addsUnder(1), func(r clientResult) []float64 { return []float64{r.Connection} }},
 		{"Connections held of " + thousands(held), number, direct, reaches(1), func(r clientResult) []float64 { return []float64{float64(r.Held)} }},

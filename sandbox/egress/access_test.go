@@ -69,7 +69,8 @@ func changeNetwork(t *rapid.T, n schema.Connectivity, hosts []string) schema.Con
 	case action == 2:
 		n.Deny = append([]schema.Destination{schema.Destination(rule())}, n.Deny...)
 	case action == 3:
-		n.Hosts = rapid.MapOfN(rapid.SampledFrom([]string{"a.test", "b.test"}), rapid.SampledFrom([]string{"10.0.0.1", "192.0.2.1", "127.0.0.1"}), 0, 1).Draw(t, "pins")
+		n.Hosts = rapid.MapOfN(rapid.SampledFrom([]string{"a.test", "b.test"}),
+			rapid.SampledFrom([]string{"10.0.0.1", "192.0.2.1", "127.0.0.1"}), 0, 1).Draw(t, "pins")
 	case action == 4:
 		n.Allow = append([]schema.Allowed{"*"}, n.Allow...)
 	default:

@@ -129,7 +129,9 @@ func (f *flow) intercept(client, server net.Conn, credentials []credential, kind
 	i.upgrades.Protocols.SetHTTP1(true)
 	defer transport.CloseIdleConnections()
 	defer i.upgrades.CloseIdleConnections()
-	i.proxy = &httputil.ReverseProxy{Transport: transport, Rewrite: i.rewrite, FlushInterval: -1, ErrorLog: discarded, BufferPool: buffers, ErrorHandler: i.fail}
+	i.proxy = &httputil.ReverseProxy{
+		Transport: transport, Rewrite: i.rewrite, FlushInterval: -1, ErrorLog: discarded, BufferPool: buffers, ErrorHandler: i.fail,
+	}
 
 	listener := &oneConnection{connection: make(chan net.Conn, 1), address: client.LocalAddr()}
 	listener.connection <- client

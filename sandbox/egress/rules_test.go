@@ -72,7 +72,9 @@ func TestWhatOpensANearAddress(t *testing.T) {
 
 func TestWildcardsStopAtLabels(t *testing.T) {
 	p := policyOf(t, Rules{Allow: []string{"*.a.test:1"}})
-	for name, open := range map[string]bool{"b.a.test": true, "c.b.a.test": true, "a.test": false, "ba.test": false, "b.a.test.evil": false, "b\n.a.test": false} {
+	for name, open := range map[string]bool{
+		"b.a.test": true, "c.b.a.test": true, "a.test": false, "ba.test": false, "b.a.test.evil": false, "b\n.a.test": false,
+	} {
 		if err := p.judgeLookup(name); (err == nil) != open {
 			t.Errorf("%q: %v", name, err)
 		}
@@ -84,7 +86,8 @@ func TestRulesAgree(t *testing.T) {
 	rule := rapid.Custom(func(t *rapid.T) string {
 		host := rapid.SampledFrom([]string{"a.test", "b.a.test", "*.a.test", "*.test", "*", "10.0.0.0/8", "10.0.0.1"}).Draw(t, "host")
 		low := rapid.IntRange(1, lastPort).Draw(t, "low")
-		return fmt.Sprint(host, ":", low, "-", rapid.IntRange(low, lastPort).Draw(t, "high"), rapid.SampledFrom([]string{"", "/udp", "/tcp"}).Draw(t, "protocol"))
+		return fmt.Sprint(host, ":", low, "-", rapid.IntRange(low, lastPort).Draw(t, "high"),
+			rapid.SampledFrom([]string{"", "/udp", "/tcp"}).Draw(t, "protocol"))
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		rules := Rules{Allow: rapid.SliceOfN(rule, 0, 4).Draw(t, "allow"), Deny: rapid.SliceOfN(rule, 0, 3).Draw(t, "deny")}

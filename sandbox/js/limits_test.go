@@ -119,7 +119,8 @@ func TestMessageLimit(t *testing.T) {
 		t.Errorf("a message past the limit gave %v", err)
 	}
 	expectError(t, s, `"é".repeat(50)`, js.ErrMessageLimit)
-	if failure := thrown(t, s, `throw Object.assign(Error("m".repeat(9999)), {stack: "s".repeat(9999)})`); len(failure.Message) > 1024 || len(failure.Stack) > 1024 {
+	const long = `throw Object.assign(Error("m".repeat(9999)), {stack: "s".repeat(9999)})`
+	if failure := thrown(t, s, long); len(failure.Message) > 1024 || len(failure.Stack) > 1024 {
 		t.Errorf("an error came as %#v", failure)
 	}
 	expect(t, s, `sendMessage("x".repeat(97)).length`, `98`)

@@ -49,7 +49,8 @@ func (t Trial) Lesson(recording *watch.Recording, tried []egress.Entry) (Lesson,
 		case recording.Listened[port] && value >= 1024:
 			outside = append(outside, Grant{"network.publish", rule, "the program listens here"})
 		default:
-			l.Hints = append(l.Hints, fmt.Sprintf("it listens on %s; to publish that, it must listen on every address, and the host's port must be one that you may use", port))
+			l.Hints = append(l.Hints, fmt.Sprintf(
+				"it listens on %s; to publish that, it must listen on every address, and the host's port must be one that you may use", port))
 		}
 	}
 	at := slices.IndexFunc(append(slices.Clip(l.Grants), Grant{}), func(g Grant) bool { return g.Attribute != "filesystem.write" })

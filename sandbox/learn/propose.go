@@ -307,7 +307,8 @@ func (p *proposal) lesson(uses map[string]watch.Use) (l Lesson) {
 	l.Unseen = schema.SortSet(p.unseen)
 	var sources []string
 	for path, use := range uses {
-		if use&(watch.Read|watch.Run) != 0 && packageOf(path) == "" && schema.Within(path, hostfs.ProjectFolder(p.Anchors)) || slices.Contains(read, path) && slices.Contains(p.Run.Command, path) {
+		if use&(watch.Read|watch.Run) != 0 && packageOf(path) == "" && schema.Within(path, hostfs.ProjectFolder(p.Anchors)) ||
+			slices.Contains(read, path) && slices.Contains(p.Run.Command, path) {
 			sources = append(sources, path)
 		}
 	}

@@ -71,7 +71,8 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 		holdsOwn := slices.ContainsFunc(own[:3], func(other string) bool { return schema.Within(other, dir) || schema.Within(dir, other) })
 		switch {
 		case slices.ContainsFunc(closed, func(other string) bool { return schema.Within(dir, other) }):
-		case isSystem(dir), slices.Contains(shared, dir), schema.Within(home, dir), schema.Within(dir, anchors.Dir) && filepath.Base(anchors.Dir) == schema.Folder:
+		case isSystem(dir), slices.Contains(shared, dir), schema.Within(home, dir),
+			schema.Within(dir, anchors.Dir) && filepath.Base(anchors.Dir) == schema.Folder:
 		case dir != anchors.Dir && !holdsOwn && hostfs.CanWrite(dir, s.Runtime == schema.RuntimeProcess):
 			r.Write = append(r.Write, dir)
 		case depth > 0:
@@ -128,8 +129,8 @@ func ReachOf(run schema.Run, s *schema.Sandbox, anchors schema.Anchors) Reach {
 }
 
 func isSystem(path string) bool {
-	return slices.ContainsFunc(strings.Fields("/usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /usr/local/bin /usr/local/lib /bin /sbin /lib /lib64 /proc /sys /dev /run /var/run"),
-		func(system string) bool { return schema.Within(path, system) }) || path == "/usr/local"
+	const folders = "/usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /usr/local/bin /usr/local/lib /bin /sbin /lib /lib64 /proc /sys /dev /run /var/run"
+	return slices.ContainsFunc(strings.Fields(folders), func(system string) bool { return schema.Within(path, system) }) || path == "/usr/local"
 }
 
 // systemShows reports whether filesystem.system gives a path to read, as it does a toolchain in /usr/local.

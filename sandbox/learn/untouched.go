@@ -45,7 +45,8 @@ func (p *proposal) hideUntouched(l *Lesson, written []string, uses map[string]wa
 			}
 		}
 		if len(hidden) > most {
-			l.Notes = append(l.Notes, fmt.Sprintf("%d untouched entries of %s stay readable, as they are too many to hide; have the program write to a folder of its own.", len(hidden), folder))
+			l.Notes = append(l.Notes, fmt.Sprintf(
+				"%d untouched entries of %s stay readable, as they are too many to hide; have the program write to a folder of its own.", len(hidden), folder))
 		} else {
 			l.Grants = append(l.Grants, hidden...)
 		}
@@ -61,7 +62,8 @@ func (p *proposal) hideUntouched(l *Lesson, written []string, uses map[string]wa
 		info, err := os.Stat(g.Value)
 		return g.Attribute == "filesystem.hide" && err == nil && !info.IsDir()
 	}) {
-		l.Notes = append(l.Notes, "Hiding a file needs /dev/fuse, which you cannot open, so these rules will be refused here; have the program write to a folder of its own.")
+		l.Notes = append(l.Notes,
+			"Hiding a file needs /dev/fuse, which you cannot open, so these rules will be refused here; have the program write to a folder of its own.")
 	}
 }
 

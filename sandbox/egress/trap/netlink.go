@@ -29,7 +29,8 @@ func openNetlink(link *Link, want byte) (*netlink, error) {
 	}
 	n := &netlink{File: os.NewFile(uintptr(fd), "netlink")}
 	n.raw, err = n.SyscallConn()
-	return n, errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_NETLINK, unix.NETLINK_CAP_ACK, 1), unix.SetsockoptInt(fd, unix.SOL_NETLINK, unix.NETLINK_NO_ENOBUFS, 1))
+	return n, errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_NETLINK, unix.NETLINK_CAP_ACK, 1),
+		unix.SetsockoptInt(fd, unix.SOL_NETLINK, unix.NETLINK_NO_ENOBUFS, 1))
 }
 
 type message struct {

@@ -46,7 +46,8 @@ func (t *Trap) Steer(onLoopback []netrule.Rule) error {
 	// Most packets are in the middle of a TCP connection, and are done with first.
 	const syn, ack = 0x02, 0x10
 	for _, chain := range []string{"ask", "refuse"} {
-		rule(chain, isProtocol(unix.IPPROTO_TCP), load(unix.NFT_PAYLOAD_TRANSPORT_HEADER, 13, 1), masked([]byte{syn | ack}), compare(unix.NFT_CMP_NEQ, []byte{syn}), accept())
+		rule(chain, isProtocol(unix.IPPROTO_TCP), load(unix.NFT_PAYLOAD_TRANSPORT_HEADER, 13, 1),
+			masked([]byte{syn | ack}), compare(unix.NFT_CMP_NEQ, []byte{syn}), accept())
 	}
 	rule("ask", hasMark(gatewayMark), accept())
 	rule("refuse", meta(unix.NFT_META_MARK), compare(unix.NFT_CMP_NEQ, native(0)), accept())
@@ -150,7 +151,8 @@ func ask() []byte {
 // divert hands a connection to a listener, and leaves its addresses as they are.
 func divert(address netip.Addr, to uint16) []byte {
 	const familyField, addressField, portField = 1, 2, 3
-	return slices.Concat(set(unix.NFT_REG_1, attribute(unix.NFTA_DATA_VALUE, address.AsSlice())), set(unix.NFT_REG_2, attribute(unix.NFTA_DATA_VALUE, port(to))),
+	return slices.Concat(set(unix.NFT_REG_1, attribute(unix.NFTA_DATA_VALUE, address.AsSlice())),
+		set(unix.NFT_REG_2, attribute(unix.NFTA_DATA_VALUE, port(to))),
 		step("tproxy", number(familyField, uint32(familyOf(address))), number(addressField, unix.NFT_REG_1), number(portField, unix.NFT_REG_2)))
 }
 

@@ -121,7 +121,8 @@ func route(routes *netlink, source netip.Addr) error {
 	for _, first := range []byte{0, 0x80} {
 		messages = append(messages, message{unix.RTM_NEWROUTE, replace, slices.Concat(
 			[]byte{family, 1, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_STATIC, unix.RT_SCOPE_HOST, unix.RTN_LOCAL}, native(0),
-			attribute(unix.RTA_DST, []byte{first}, make([]byte, len(address)-1)), attribute(unix.RTA_OIF, native(loopbackIndex)), attribute(unix.RTA_PREFSRC, address),
+			attribute(unix.RTA_DST, []byte{first}, make([]byte, len(address)-1)),
+			attribute(unix.RTA_OIF, native(loopbackIndex)), attribute(unix.RTA_PREFSRC, address),
 			nested(unix.RTA_METRICS, text(unix.RTAX_CC_ALGO, unpaced)),
 		)})
 	}

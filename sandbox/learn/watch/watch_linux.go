@@ -98,7 +98,8 @@ func (w *Watcher) filter() []syscall.SockFilter {
 			continue
 		}
 		if c.flags > 0 && c.paths[0].use != opens { // that is how fstat is made
-			filter = append(filter, unless(syscall.BPF_JEQ, uint32(own), 4), load(arguments+8*c.flags), unless(syscall.BPF_JSET, emptyPath, 1), answer(retAllow), answer(retNotify))
+			filter = append(filter, unless(syscall.BPF_JEQ, uint32(own), 4),
+				load(arguments+8*c.flags), unless(syscall.BPF_JSET, emptyPath, 1), answer(retAllow), answer(retNotify))
 		} else {
 			filter = append(filter, unless(syscall.BPF_JEQ, uint32(own), 1), answer(retNotify))
 		}

@@ -48,7 +48,8 @@ func instantiate(t *testing.T, wasm []byte) (memory []byte, f func(a, b, c int) 
 	}
 	runtime := wazero.NewRuntime(ctx)
 	t.Cleanup(func() { runtime.Close(context.Background()) })
-	if _, err := runtime.NewHostModuleBuilder("h").NewFunctionBuilder().WithFunc(func() int32 { panic("out of fuel") }).Export("r").Instantiate(ctx); err != nil {
+	refuel := func() int32 { panic("out of fuel") }
+	if _, err := runtime.NewHostModuleBuilder("h").NewFunctionBuilder().WithFunc(refuel).Export("r").Instantiate(ctx); err != nil {
 		t.Fatal(err)
 	}
 	module, err := runtime.Instantiate(ctx, rewritten)
