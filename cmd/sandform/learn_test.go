@@ -23,7 +23,8 @@ func TestLearningIsOfferedOnATerminal(t *testing.T) {
 	_, piped := s.run("run", "--", "false")
 	succeeded := s.onTerminal("A=", "run", "--", "true").finish(0)
 	s.configure("process", "")
-	for when, output := range map[string]string{"in a pipe": piped, "after a success": succeeded, "with rules": s.onTerminal("A=", "run", "--", "false").finish(1)} {
+	ruled := s.onTerminal("A=", "run", "--", "false").finish(1)
+	for when, output := range map[string]string{"in a pipe": piped, "after a success": succeeded, "with rules": ruled} {
 		if strings.Contains(output, offer) {
 			t.Errorf("an offer %s: %q", when, output)
 		}

@@ -114,7 +114,8 @@ func runAsAJob(t *testing.T, s *session) {
 	shell.answer("", "\x03")
 	shell.answer("outer> ", "exit 0\n")
 	output := shell.finish(0)
-	if text, _ := os.ReadFile(filepath.Join(s.dir, "out")); !strings.Contains(output, "code=3") || strings.Contains(output, "turn2") || string(text) != "ready2\nint2\n" {
+	text, _ := os.ReadFile(filepath.Join(s.dir, "out"))
+	if !strings.Contains(output, "code=3") || strings.Contains(output, "turn2") || string(text) != "ready2\nint2\n" {
 		t.Errorf("it wrote %q, and the terminal has %q", text, output)
 	}
 }

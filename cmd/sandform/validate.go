@@ -25,7 +25,8 @@ func (a *app) validateCommand() *cobra.Command {
 			a.warn(config)
 			checks := sandform.JudgeDeclared(config)
 			// The built-ins alone are not worth a line unless they object.
-			if slices.ContainsFunc(checks, func(c plan.Check) bool { return c.Status != plan.Pass && c.Status != plan.Unknown }) || len(config.Policies)+len(config.Packs) > 0 {
+			objects := slices.ContainsFunc(checks, func(c plan.Check) bool { return c.Status != plan.Pass && c.Status != plan.Unknown })
+			if objects || len(config.Policies)+len(config.Packs) > 0 {
 				if err := render.Verdicts(os.Stdout, checks, a.colour(os.Stdout)); err != nil {
 					return err
 				}
