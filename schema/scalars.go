@@ -115,6 +115,13 @@ func (p *Pattern) parse(text string) error {
 	if text == "" || !doublestar.ValidatePattern(text) {
 		return fmt.Errorf("%q is not a pattern; use *, ?, ** and balanced [] or {}", text)
 	}
+	const mostChoices = 10_000
+	choices := 1
+	for _, group := range strings.Split(text, "{")[1:] {
+		if choices *= 1 + strings.Count(group, ","); choices > mostChoices {
+			return fmt.Errorf("%q multiplies out to more than %d patterns; use * for some of its {}", text, mostChoices)
+		}
+	}
 	*p = Pattern(text)
 	return nil
 }

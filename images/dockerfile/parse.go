@@ -72,7 +72,9 @@ func (f *file) readDirectives() {
 		case "syntax":
 			f.syntax, f.syntaxLine = value, at
 		case "escape":
-			f.escape = value[0]
+			if value == "`" { // the builder refuses all but this and the default
+				f.escape = '`'
+			}
 		case "check":
 		default:
 			return
