@@ -3,10 +3,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-
 	"github.com/sandform/sandform/internal/enginetest"
 )
 
@@ -14,17 +10,9 @@ const auditedFiles = 20_000
 
 // compareAudit times a whole drift check of one unchanged sandbox with a writable root, beside docker diff.
 func compareAudit(b bench) error {
-	dir := b.dir
-	for i := range auditedFiles {
-		path := filepath.Join(dir, "files", fmt.Sprint(i/100), fmt.Sprint(i))
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return err
-		}
-		if err := os.WriteFile(path, fmt.Appendf(nil, "%1000d\n", i), 0o644); err != nil {
-			return err
-		}
-	}
-	config := fmt.Sprintf(`project { name = "bench-audit" }
+	t := newTrial(b.dir, measure)
+	t.tree("files", auditedFiles, auditedFiles*1000)
+	t.write("main.sf.hcl", `project { name = "bench-audit" }
 image "big" {
   from = %q
   copy {
@@ -38,26 +26,14 @@ sandbox "s" {
   audit {}
 }
 `, enginetest.Image)
-	if err := os.WriteFile(filepath.Join(dir, "main.sf.hcl"), []byte(config), 0o644); err != nil {
-		return err
-	}
-	defer measure(dir, "sandform", "destroy", "-auto-approve", "-destroy-data") //nolint:errcheck // the figures stand
-	if _, err := measure(dir, "sandform", "apply", "-auto-approve"); err != nil {
-		return err
-	}
-
-	var own, peer []float64
+	t.command("", applyLine, "")
 	for range b.rounds * b.plans {
-		drift, err := measure(dir, "sandform", "drift")
-		if err != nil {
-			return err
-		}
-		diff, err := measure(dir, "docker", "diff", "bench-audit-s")
-		if err != nil {
-			return err
-		}
-		own, peer = append(own, drift.milliseconds), append(peer, diff.milliseconds)
+		t.command("own", "sandform drift", "")
+		t.command("peer", "docker diff bench-audit-s", "")
 	}
-	b.report(row{"`drift` of " + thousands(auditedFiles) + " unchanged files", milliseconds, median(own), "`docker diff`", median(peer), faster(10)})
-	return nil
+	if t.command("", destroyLine, ""); t.err == nil {
+		name := "`drift` of " + thousands(auditedFiles) + " unchanged files"
+		b.report(row{name, milliseconds, t.result("own").milliseconds, "`docker diff`", t.result("peer").milliseconds, faster(10)})
+	}
+	return t.end()
 }

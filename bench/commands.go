@@ -7,45 +7,76 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
+
+	"github.com/google/go-containerregistry/pkg/crane"
 
 	"github.com/sandform/sandform"
+	"github.com/sandform/sandform/internal/enginetest"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
 
 // timeCommands takes one audited sandbox through its whole life on each runtime, by commands and then from Go.
-func timeCommands(runtimes ...string) func(bench) error {
-	return func(b bench) error {
-		var trials []*trial
-		var steps []string
-		for _, runtime := range runtimes {
-			t := newTrial(filepath.Join(b.dir, runtime), measure)
-			t.write("main.sf.hcl", "project { name = \"bench-commands\" }\nsandbox \"s\" {\n  %s\n  audit { ignore = [\"/tmp/data\"] }\n}\noutput \"o\" { value = 42 }\n",
-				workload(runtime, `"a"`))
-			t.do(func() error { return writeTree(filepath.Join(t.dir, "data"), 100, 1e6) })
-			for range b.rounds {
-				useCommands(t, runtime, b.plans)
-				useAPI(t, runtime)
-			}
-			if err := t.end(); err != nil {
-				return err
-			}
-			trials = append(trials, t)
-			steps = append(steps, slices.DeleteFunc(slices.Clone(t.steps), func(step string) bool { return slices.Contains(steps, step) })...)
+func timeCommands(b bench, image string, runtimes ...string) error {
+	const config = `project { name = "bench-commands" }
+sandbox "s" {
+  %s
+  audit { ignore = ["/tmp/data"] }
+}
+output "o" { value = 42 }
+`
+	var steps []string
+	times := map[string][]string{}
+	for _, runtime := range runtimes {
+		t := newTrial(filepath.Join(b.dir, runtime), measure)
+		t.write("main.sf.hcl", config, workload(runtime, image, `"a"`))
+		t.do(func() error { return writeTree(filepath.Join(t.dir, "data"), 100, 1e6) })
+		for range b.rounds {
+			useCommands(t, runtime, b.plans)
 		}
-		for _, step := range steps {
-			var times []string
-			for i, t := range trials {
-				if t.samples[step] != nil {
-					times = append(times, runtimes[i]+" "+milliseconds.format(t.result(step).milliseconds))
-				}
-			}
-			b.reportEach(step, times)
+		for range b.rounds {
+			useAPI(t, runtime)
 		}
-		return nil
+		if err := t.end(); err != nil {
+			return err
+		}
+		for _, step := range t.steps {
+			if times[step] == nil {
+				steps = append(steps, step)
+			}
+			times[step] = append(times[step], runtime+" "+milliseconds.format(t.result(step).milliseconds))
+		}
 	}
+	for _, step := range steps {
+		b.reportEach(step, times[step])
+	}
+	return nil
+}
+
+func timeCommandsHere(b bench) error {
+	return timeCommands(b, enginetest.Image, "process", "docker", "js")
+}
+
+func timeCommandsInCluster(b bench) error {
+	if _, err := enginetest.Kubeconfig(); err != nil {
+		return err
+	}
+	images := startRegistry()
+	defer images.Close()
+	ref := images.Listener.Addr().String() + "/busybox:bench"
+	if _, err := measure(b.dir, "docker", "save", "-o", "busybox.tar", enginetest.Image); err != nil {
+		return err
+	}
+	image, err := crane.Load(filepath.Join(b.dir, "busybox.tar"))
+	if err != nil {
+		return err
+	}
+	if err := crane.Push(image, ref); err != nil {
+		return err
+	}
+	b.rounds = 1 // each pod takes seconds
+	return timeCommands(b, ref, "kubernetes")
 }
 
 func useCommands(t *trial, runtime string, repeats int) {
@@ -60,7 +91,7 @@ func useCommands(t *trial, runtime string, repeats int) {
 		named("status", "", "sandbox.s")
 		named("show", "", "sandbox")
 		named("output", "", "42")
-		named("history", "", "1 added")
+		named("history", "", "create sandbox.s")
 		named("graph", "", "")
 	}
 	if runtime == "js" {

@@ -8,13 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/sandform/sandform/internal/enginetest"
 )
 
-// growing returns a part that does the same steps at a tenth of a size and at all of it. title has a verb for the size.
+// growing returns a part that does the same steps at a tenth of a size and at all of it. title has a %s for the size.
 func growing(title string, size int, steps func(t *trial, size int)) func(bench) error {
 	return func(b bench) error {
 		var trials [2]*trial
@@ -33,25 +31,8 @@ func growing(title string, size int, steps func(t *trial, size int)) func(bench)
 	}
 }
 
-// thrice repeats a step that changes nothing.
-func (t *trial) thrice(step, line, want string) {
-	for range 3 {
-		t.command(step, line, want)
-	}
-}
-
-// tree writes files, and lets them come to rest, as a user's have: on the disk, and older than any tick of its clock.
-func (t *trial) tree(name string, files, size int) {
-	t.do(func() error {
-		err := writeTree(filepath.Join(t.dir, name), files, size)
-		syscall.Sync()
-		time.Sleep(200 * time.Millisecond)
-		return err
-	})
-}
-
-// workload returns the attributes of a sandbox that idles on a runtime. MODE stands for an expression.
-func workload(runtime, mode string) string {
+// workload returns the attributes of a sandbox that idles on a runtime. mode is an expression.
+func workload(runtime, image, mode string) string {
 	if runtime == "js" {
 		return fmt.Sprintf(`script = "var count = 0, mode = '${%s}'; globalThis.receiveMessage = step => count += step"`, mode)
 	}
@@ -59,14 +40,14 @@ func workload(runtime, mode string) string {
   image = %q
   command = ["sh", "-c", "echo started; exec sleep 999999"]
   env = { MODE = %s }
-  stop_timeout = 0`, runtime, enginetest.Image, mode)
+  stop_timeout = 0`, runtime, image, mode)
 }
 
 func liveSandboxes(runtime string) func(*trial, int) {
 	return func(t *trial, count int) {
 		configure := func(first string) {
 			t.write("main.sf.hcl", "project { name = \"bench-live\" }\nsandbox \"s\" {\n  count = %d\n  %s\n}\n",
-				count, workload(runtime, fmt.Sprintf(`count.index == 0 ? %q : "a"`, first)))
+				count, workload(runtime, enginetest.Image, fmt.Sprintf(`count.index == 0 ? %q : "a"`, first)))
 		}
 		configure("a")
 		t.command(firstApply, applyLine, "")
@@ -147,7 +128,7 @@ sandbox "s" {
   }
   audit { watch = ["/files"] }
 }
-`, workload(runtime, `"a"`))
+`, workload(runtime, enginetest.Image, `"a"`))
 		t.command("`baseline record`, "+runtime, "sandform baseline record -chdir=rules", "")
 		t.command("", applyLine+" -chdir=rules", "")
 		t.command("`drift`, "+runtime, "sandform drift -chdir=rules", "")
@@ -164,7 +145,7 @@ func fileRules(t *trial, rules int) {
 	}
 	for _, runtime := range []string{"process", "docker"} {
 		t.write("main.sf.hcl", "project { name = \"bench-rules\" }\nsandbox \"default\" {\n  %s\n  on_demand = true\n  filesystem { read = [%s] }\n}\n",
-			workload(runtime, `"a"`), strings.Join(paths, ",\n"))
+			workload(runtime, enginetest.Image, `"a"`), strings.Join(paths, ",\n"))
 		t.command("`plan`, "+runtime, "sandform plan", "")
 		t.command("`run`, "+runtime, "sandform run -- ls "+filepath.Join(t.dir, "files", treeFile(2*rules-2)), "module")
 	}

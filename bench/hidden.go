@@ -5,8 +5,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -17,10 +15,9 @@ import (
 func compareHiding(b bench) error {
 	const folders, files = 100, 50
 	dir := b.dir
-	err := cmp.Or(os.MkdirAll(dir+"/w", 0o755), os.WriteFile(dir+"/w/.env", []byte("private"), 0o644))
+	err := write(dir+"/w/.env", "private")
 	for i := range folders * files {
-		path := fmt.Sprintf("%s/w/%d/%d", dir, i/files, i)
-		err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, 4096), 0o644))
+		err = cmp.Or(err, write(fmt.Sprintf("%s/w/%d/%d", dir, i/files, i), strings.Repeat("x", 4096)))
 	}
 	if err != nil {
 		return err

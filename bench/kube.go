@@ -94,16 +94,20 @@ func compareKubernetes(b bench) error {
 	return nil
 }
 
+func startRegistry() *httptest.Server {
+	return httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+}
+
 func applyInCluster(dir string, client *http.Client, server string) error {
-	images := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	images := startRegistry()
 	defer images.Close()
 	address := images.Listener.Addr().String()
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH})
 	if err != nil {
 		return err
 	}
-	err = errors.Join(crane.Push(image, address+"/empty:bench"), os.MkdirAll(dir, 0o755))
-	if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "main.sf.hcl"), fmt.Appendf(nil, kubeConfig, kubeSandboxes, address), 0o644)); err != nil {
+	config := fmt.Sprintf(kubeConfig, kubeSandboxes, address)
+	if err := errors.Join(crane.Push(image, address+"/empty:bench"), write(dir+"/main.sf.hcl", config)); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.Background())

@@ -147,7 +147,8 @@ func compareToolsAt(b bench, count int) error {
 	}
 	judged := count == targetSandboxes
 	beside := func(peer int, step string, goal target) row {
-		r := row{fmt.Sprintf("%d on Docker: %s", count, step), milliseconds, median(results[own][step]), all[peer].title, median(results[peer][step]), goal.when(judged)}
+		name := fmt.Sprintf("%d on Docker: %s", count, step)
+		r := row{name, milliseconds, median(results[own][step]), all[peer].title, median(results[peer][step]), goal.when(judged)}
 		if step == memory {
 			r.unit, r.own, r.other = megabytes, slices.Max(results[own][step]), slices.Max(results[peer][step])
 		}

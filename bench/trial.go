@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -49,6 +50,23 @@ func (t *trial) command(step, line, want string) {
 			err = fmt.Errorf("%s does not say %q:\n%.2000s", line, want, s.output)
 		}
 		t.keep(step, s)
+		return err
+	})
+}
+
+// thrice repeats a step that changes nothing.
+func (t *trial) thrice(step, line, want string) {
+	for range 3 {
+		t.command(step, line, want)
+	}
+}
+
+// tree writes files, and lets them come to rest, as a user's have: on the disk, and older than any tick of its clock.
+func (t *trial) tree(name string, files, size int) {
+	t.do(func() error {
+		err := writeTree(filepath.Join(t.dir, name), files, size)
+		syscall.Sync()
+		time.Sleep(200 * time.Millisecond)
 		return err
 	})
 }

@@ -35,6 +35,20 @@ func (r *Resolved) outlineCache(ctx context.Context, store Writer) (cache cached
 	return "", false
 }
 
+// keepOutline stores an image's outline, and returns that opened. It returns nil where there is none to keep.
+func (c cached) keepOutline(ctx context.Context, image *unpacked) *unpacked {
+	if c == "" {
+		return nil
+	}
+	made, err := outlineOf(ctx, image)
+	if err != nil {
+		return nil // the build will meet the cause too
+	}
+	c.write(made)
+	thin, _ := made.open()
+	return thin
+}
+
 func outlineOf(ctx context.Context, image *unpacked) (outline, error) {
 	root, err := mergeLayers(ctx, image.layers)
 	if err != nil {

@@ -125,14 +125,10 @@ func (r *recipe) buildOnBase(ctx context.Context, store Writer, progress Progres
 	if err != nil {
 		return err
 	}
-	if cache != "" {
-		if made, err := outlineOf(ctx, image); err == nil {
-			cache.write(made)
-			if thin, err := made.open(); err == nil {
-				if image.root = thin.root; held {
-					image.layers = thin.layers
-				}
-			}
+	if thin := cache.keepOutline(ctx, image); thin != nil {
+		if image.root = thin.root; held && r.assembleAndLoad(ctx, store, thin, progress) == nil {
+			image.close()
+			return nil
 		}
 	}
 	return r.assembleAndLoad(ctx, store, image, progress)

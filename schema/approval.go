@@ -63,7 +63,8 @@ func (l *loader) decodeApproval(block *hcl.Block) {
 	}
 	approval.Keys = SortSet(approval.Keys)
 	if most, known := mostSigners(approval.Keys); err == nil && known && approval.Required > most {
-		l.Fail(at.find("required", ""), "Too few signers", "It needs %d, and %s names %d, so nothing could ever be approved.", approval.Required, approval.Signers, most)
+		l.Fail(at.find("required", ""), "Too few signers",
+			"It needs %d, and %s names %d, so nothing could ever be approved.", approval.Required, approval.Signers, most)
 	}
 	l.config.Approval, l.config.ApprovalAt = approval, at.find("signers", "")
 }

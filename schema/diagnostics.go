@@ -77,6 +77,12 @@ func (r *Report) Add(diagnostics ...*hcl.Diagnostic) {
 	}
 }
 
+// worthAHint reports whether to search so many names for a hint. Thousands of mistakes among thousands of names would take minutes.
+func (r *Report) worthAHint(at *hcl.Range, summary string, names int) bool {
+	const mostComparisons = 100_000
+	return len(r.Diagnostics)*names < mostComparisons && !r.seen[summary+at.String()]
+}
+
 // Fail adds a Mistake.
 func (r *Report) Fail(at *hcl.Range, summary, detail string, args ...any) {
 	r.Add(Mistake(at, summary, detail, args...))

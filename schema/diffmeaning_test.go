@@ -194,7 +194,8 @@ func TestGuardrailsGoByMeaning(t *testing.T) {
 	if differences := DiffGuardrails(before, mustLoad(t, files, Options{}).Guardrails(nil)); accessOf(differences) != Widens {
 		t.Errorf("a change in a file that a policy reads: %+v", differences)
 	}
-	if access, back := accessOf(DiffGuardrails(before, nil)), accessOf(DiffGuardrails(&Guardrails{Policies: before.Policies}, nil)); access != Widens || back != Widens {
+	access, back := accessOf(DiffGuardrails(before, nil)), accessOf(DiffGuardrails(&Guardrails{Policies: before.Policies}, nil))
+	if access != Widens || back != Widens {
 		t.Errorf("dropping the guardrails is %q, and a policy %q", access, back)
 	}
 }

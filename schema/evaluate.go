@@ -340,7 +340,11 @@ func (s *scope) lookUp(use hcl.Traversal) (*definition, string) {
 	if name == "" {
 		s.Fail(at, "Incomplete reference", "Name one of them, as in %s.example.", root)
 	} else if definitions[name] == nil && (s.commit == nil || !s.commit.partial) {
-		s.Fail(at, "Not declared", "There is no %s.%s.%s", root, name, DidYouMean(name, slices.Collect(maps.Keys(definitions))))
+		hint := ""
+		if s.worthAHint(at, "Not declared", len(definitions)) {
+			hint = DidYouMean(name, slices.Collect(maps.Keys(definitions)))
+		}
+		s.Fail(at, "Not declared", "There is no %s.%s.%s", root, name, hint)
 	}
 	return s.current(definitions[name]), name
 }

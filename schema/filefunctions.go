@@ -77,7 +77,7 @@ func (e *evaluator) addFileFunctions(functions map[string]function.Function) {
 		for i, name := range names {
 			values[i] = cty.StringVal(name)
 		}
-		return convert.Convert(cty.TupleVal(values), cty.Set(cty.String))
+		return convert.Convert(uniform(cty.TupleVal(values)), cty.Set(cty.String))
 	}, cty.String, cty.String)
 
 	inTemplates := maps.Clone(functions) // without templatefile, which could then call itself for ever

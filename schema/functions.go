@@ -47,7 +47,7 @@ func (e *evaluator) newBase() *hcl.EvalContext {
 		"basename": textMap(path.Base), "dirname": textMap(path.Dir), "urlencode": textMap(url.QueryEscape),
 
 		"chunklist": stdlib.ChunklistFunc, "coalescelist": stdlib.CoalesceListFunc, "compact": stdlib.CompactFunc,
-		"concat": stdlib.ConcatFunc, "contains": stdlib.ContainsFunc, "distinct": stdlib.DistinctFunc, "element": stdlib.ElementFunc,
+		"concat": stdlib.ConcatFunc, "contains": stdlib.ContainsFunc, "distinct": distinctFunc(), "element": stdlib.ElementFunc,
 		"flatten": stdlib.FlattenFunc, "keys": stdlib.KeysFunc, "merge": stdlib.MergeFunc, "range": stdlib.RangeFunc,
 		"reverse": stdlib.ReverseListFunc, "setintersection": stdlib.SetIntersectionFunc, "setsubtract": stdlib.SetSubtractFunc,
 		"setunion": stdlib.SetUnionFunc, "slice": stdlib.SliceFunc, "sort": stdlib.SortFunc, "values": stdlib.ValuesFunc,
@@ -213,6 +213,27 @@ func index(args []cty.Value) (cty.Value, error) {
 		}
 	}
 	return cty.NilVal, errors.New("the list does not hold that item")
+}
+
+// distinctFunc finds repeats by their hashes, where the library's compares every two items.
+func distinctFunc() function.Function {
+	return function.New(&function.Spec{
+		Params:       []function.Parameter{{Name: "list", Type: cty.List(anything)}},
+		Type:         func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
+		RefineResult: (*cty.RefinementBuilder).NotNull,
+		Impl: func(args []cty.Value, list cty.Type) (cty.Value, error) {
+			if !args[0].IsWhollyKnown() {
+				return cty.UnknownVal(list), nil
+			} else if args[0].LengthInt() == 0 {
+				return args[0], nil
+			}
+			seen := cty.NewValueSet(list.ElementType())
+			return cty.ListVal(slices.DeleteFunc(args[0].AsValueSlice(), func(item cty.Value) bool {
+				defer seen.Add(item)
+				return seen.Has(item)
+			})), nil
+		},
+	})
 }
 
 func transpose(args []cty.Value) (cty.Value, error) {

@@ -295,7 +295,9 @@ func TestRunawayModulesAreRefused(t *testing.T) {
 		}
 		return archive + fmt.Sprintf("-- root%d/main.sf.hcl --\nvolume \"v\" {}", levels)
 	}
-	for want, archive := range map[string]string{"Nested too deeply": nest(9, "a") + "\n" + `module "x" { source = "../deep" }`, "Too many modules": nest(9, "a", "b", "c", "d", "e")} {
+	for want, archive := range map[string]string{
+		"Nested too deeply": nest(9, "a") + "\n" + `module "x" { source = "../deep" }`, "Too many modules": nest(9, "a", "b", "c", "d", "e"),
+	} {
 		for depth := range MaxModuleDepth {
 			archive += fmt.Sprintf("\n-- deep%s/main.sf.hcl --\nmodule \"m\" { source = \"./m\" }", strings.Repeat("/m", depth))
 		}

@@ -26,7 +26,7 @@ type layer struct {
 // declareProfile adds a block to its profile, of which there may be any number.
 func (l *loader) declareProfile(block *hcl.Block) {
 	own, name := bodySchemaOf(reflect.TypeFor[Sandbox]()), block.Labels[0]
-	schema := &hcl.BodySchema{Attributes: append(slices.Clip(own.Attributes), hcl.AttributeSchema{Name: "locked"}, hcl.AttributeSchema{Name: kindSite}), Blocks: own.Blocks}
+	schema := &hcl.BodySchema{Attributes: slices.Concat(own.Attributes, []hcl.AttributeSchema{{Name: "locked"}, {Name: kindSite}}), Blocks: own.Blocks}
 	added := &layer{block: block, content: l.content(block.Body, schema), places: &places{block: block.DefRange, fields: map[string]hcl.Range{}}}
 	l.lockIf(added.content.Attributes["locked"])
 	address := Address(kindProfile + "." + name).in(l.module)

@@ -40,6 +40,9 @@ func (r repeating) rewrite(expr hclsyntax.Expression) hclsyntax.Expression {
 	case *hclsyntax.FunctionCallExpr:
 		call := *e
 		call.Args = r.rewriteAll(e.Args)
+		if takesCollections(e.Name) && !e.ExpandFinal {
+			adaptAll(call.Args, uniform)
+		}
 		if prepare := searchNamed(e.Name); prepare != nil && len(e.Args) > 1 && !e.ExpandFinal && r.leavesAlone(e.Args[0]) {
 			return &searchCall{FunctionCallExpr: &call, prepare: prepare}
 		}
@@ -72,11 +75,7 @@ func (r repeating) rewrite(expr hclsyntax.Expression) hclsyntax.Expression {
 	case *hclsyntax.TemplateExpr:
 		e = new(*e)
 		e.Parts = r.rewriteAll(e.Parts)
-		for i, part := range e.Parts {
-			if _, literal := part.(*hclsyntax.LiteralValueExpr); !literal {
-				e.Parts[i] = &interpolated{&hclsyntax.ParenthesesExpr{Expression: part, SrcRange: part.Range()}}
-			}
-		}
+		adaptAll(e.Parts, wholeAsText)
 		return e
 	case *hclsyntax.TupleConsExpr:
 		e = new(*e)
@@ -107,14 +106,6 @@ func (r repeating) rewriteAll(exprs []hclsyntax.Expression) []hclsyntax.Expressi
 		exprs[i] = r.rewrite(exprs[i])
 	}
 	return exprs
-}
-
-// interpolated is a part of a template. The parentheses keep its variables in sight of a walk.
-type interpolated struct{ *hclsyntax.ParenthesesExpr }
-
-func (i *interpolated) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	value, diagnostics := i.Expression.Value(ctx)
-	return wholeAsText(value), diagnostics
 }
 
 // once keeps the first value of an expression that does not vary. An error is found afresh, so that each has its own.

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
@@ -25,11 +26,14 @@ func TestRepeatingKeepsTheMeaning(t *testing.T) {
 	collections := []string{
 		`["a", "b", "a"]`, `tolist(["b", "a"])`, `toset(["a", "1"])`, `[1, "a", null]`, `[]`, `{ a = 1, "1" = "x" }`, `tomap({ a = "x" })`,
 		`{ a = 1, b = sensitive(2) }`, `["a", sensitive("b")]`, `["b", unknown]`, `unknown`, `null`, `"a"`, `nothing()`,
+		`[2, 1, 2]`, `[[1], [1]]`, `{ a = "x", b = "y" }`, `[true, false]`,
 	}
 	uses := []string{
 		`lookup(%s, x)`, `lookup(%s, x, "none")`, `lookup(%s, "a", x)`, `element(%s, x)`, `element(%s, x, x)`, `contains(%s, x)`, `index(%s, x)`,
 		`keys(%s)[x]`, `"${length(%s)}-${x}"`, `try(values(%s)[x], x)`, `{ k = [!contains(%s, x), (x)] }`, `x == "a" ? one(%s) : null`,
 		`[for x in %s : upper(x)]`, `[for y in %s : [for z in [x] : concat([y], [z])] if contains([x], y)]`, `[x, %s[*]]`, `lookup([%s, x]...)`,
+		`toset(%s)`, `tolist(%s)`, `tomap(%s)`, `distinct(%s)`, `sort(%s)`, `compact(%s)`, `join(x, %s)`, `chunklist(%s, x)`, `sum(%s)`,
+		`anytrue(%s)`, `setunion(%s, [x])`, `setintersection([x], %s)`, `setsubtract(%s, [x])`, `"${x}${%s}"`,
 	}
 	values := []cty.Value{
 		cty.StringVal("a"), cty.StringVal("z"), cty.StringVal("1"), cty.Zero, cty.NumberIntVal(1), cty.NumberIntVal(7), cty.NumberIntVal(-1),
@@ -65,6 +69,35 @@ func TestRepeatingCallsOnceWhatDoesNotVary(t *testing.T) {
 	}
 	if want := map[string]int{"range": 1, "keys": 2, "values": 1, "abs": 50}; !maps.Equal(calls, want) {
 		t.Errorf("the calls are %v, not %v", calls, want)
+	}
+}
+
+func TestDistinctAgreesWithTheLibrary(t *testing.T) {
+	base := newEvaluator(Anchors{}, &Report{}).base
+	for _, source := range []string{`["b", "a", "b", null, null]`, `[1, 1.0, 0.1, 1 / 10]`, `[{ a = [1] }, { a = [1] }, { a = [2] }]`, `[]`, `[sensitive("a"), "a"]`} {
+		list, _ := parsed(t, "tolist("+source+")").Value(base)
+		want, _ := stdlib.Distinct(list)
+		if got, err := distinctFunc().Call([]cty.Value{list}); err != nil || !got.RawEquals(want) {
+			t.Errorf("distinct(%s) is %#v (%v), not %#v", source, got, err, want)
+		}
+	}
+}
+
+func TestConvertItemsAgreesWithTheLibrary(t *testing.T) {
+	optional := cty.ObjectWithOptionalAttrs(map[string]cty.Type{"a": cty.String, "b": cty.List(cty.Number)}, []string{"b"})
+	for _, source := range []string{
+		`[1, "1", true]`, `[null, "a"]`, `{ k = 1, l = null }`, `[{ a = 1 }, { a = "x", b = ["2"] }, null]`, `{ k = { a = 1, b = [] }, l = { a = 2 } }`,
+		`[[1], []]`, `{ k = [1, 2] }`, `[{ b = [] }]`, `[]`, `{}`,
+	} {
+		value, _ := parsed(t, source).Value(nil)
+		for _, item := range []cty.Type{cty.String, cty.Number, optional, cty.Set(cty.String), anything} {
+			for _, typ := range []cty.Type{cty.List(item), cty.Set(item), cty.Map(item)} {
+				want, wantErr := convert.Convert(value, typ)
+				if got, err := convertItems(value, typ); (err == nil) != (wantErr == nil) || err == nil && !got.RawEquals(want) {
+					t.Errorf("%s as %#v is %#v (%v), not %#v (%v)", source, typ, got, err, want, wantErr)
+				}
+			}
+		}
 	}
 }
 

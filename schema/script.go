@@ -42,7 +42,8 @@ func (l *loader) refuseMisplaced(r *Resource) (ok bool) {
 		return true
 	}
 	if s.Runtime == RuntimeJS && r == l.config.OneShot && l.options.Run.Learn {
-		l.Fail(r.Where("", ""), "Not for JavaScript", "A JavaScript sandbox has no files or network, so there is nothing to learn. Drop -learn.")
+		l.Fail(r.Where("", ""), "Not for JavaScript",
+			"A JavaScript sandbox has no files or network, so there is nothing to learn. Drop -learn.")
 		return false
 	}
 	bare.setDefaults()
@@ -56,7 +57,8 @@ func (l *loader) refuseMisplaced(r *Resource) (ok bool) {
 	for _, d := range diffStruct(nil, "", reflect.ValueOf(*bare), reflect.ValueOf(*s), false) {
 		switch {
 		case s.Runtime == RuntimeJS && !holdsForScripts(d.Path):
-			l.Fail(r.Where(d.Path, ""), "Not for JavaScript", "A JavaScript sandbox has no files, programs, environment or network, so %s cannot hold. Remove it.", d.Path)
+			l.Fail(r.Where(d.Path, ""), "Not for JavaScript",
+				"A JavaScript sandbox has no files, programs, environment or network, so %s cannot hold. Remove it.", d.Path)
 		case s.Runtime != RuntimeJS && slices.Contains(scriptRules, d.Path):
 			l.Fail(r.Where(d.Path, ""), "Only for JavaScript", `This sandbox's runtime is %s. Remove %s, or set runtime = "js".`, s.Runtime, d.Path)
 		default:

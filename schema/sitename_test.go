@@ -23,7 +23,8 @@ func TestSiteSpellings(t *testing.T) {
 	}
 	for _, text := range []string{
 		"", "ssh://-V", "ssh://-l@box", "ssh://me:pw@box", "ssh://box/a;b", "ssh://box?x", "ssh://a b", "ssh://[::1%25a]", "ssh://box:0", "ssh://", "tcp://box:2375",
-		"tcp://127.0.0.1", "ssh://box?certificates=./c", "unix://relative", "http://box", "context://-x", "context://ssh://box", "kubernetes://c", "kubernetes:///ns", "kubernetes://c/NS",
+		"tcp://127.0.0.1", "ssh://box?certificates=./c", "unix://relative", "http://box", "context://-x", "context://ssh://box",
+		"kubernetes://c", "kubernetes:///ns", "kubernetes://c/NS",
 	} {
 		if site, err := ParseSite(text); err == nil {
 			t.Errorf("%q was taken for %v", text, site)

@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
@@ -164,7 +163,8 @@ func (l *loader) give(name string, value *given) {
 }
 
 func (l *loader) settle(v *variable) (cty.Value, bool) {
-	if v.given == nil && v.fallback == nil && !v.sensitive && l.options.Ask != nil && !l.Diagnostics.HasErrors() && (l.config.LockedAt == nil || len(v.validations) > 0) {
+	if v.given == nil && v.fallback == nil && !v.sensitive && l.options.Ask != nil && !l.Diagnostics.HasErrors() &&
+		(l.config.LockedAt == nil || len(v.validations) > 0) {
 		if text, err := l.options.Ask(v.name, v.description); err == nil {
 			v.given = &given{source: "your answer", text: &text}
 		}
@@ -229,7 +229,7 @@ func (e *evaluator) conform(v *variable, g *given) (cty.Value, bool) {
 	if v.optionals != nil && !value.IsNull() {
 		value = v.optionals.Apply(value)
 	}
-	value, err := convert.Convert(value, v.typ)
+	value, err := convertItems(value, v.typ)
 	switch {
 	case err != nil:
 		return fail(err.Error())

@@ -67,7 +67,8 @@ func (w world) change(t *rapid.T, s schema.Sandbox, paths []string) schema.Sandb
 		target := rapid.SampledFrom([]string{"/m", "/m/b", "/n", w.anchors.Abs(path), w.anchors.Dir + "/a/b"}).Draw(t, "target")
 		s.Mounts = toggle(s.Mounts, schema.Mount{Source: path, Target: schema.MountPoint(target), Writable: rapid.Bool().Draw(t, "writable")})
 	default:
-		s.Mounts = toggle(s.Mounts, schema.Mount{Tmpfs: 1, Writable: true, Target: schema.MountPoint(rapid.SampledFrom([]string{"/m/b", w.anchors.Abs(path)}).Draw(t, "target"))})
+		target := rapid.SampledFrom([]string{"/m/b", w.anchors.Abs(path)}).Draw(t, "target")
+		s.Mounts = toggle(s.Mounts, schema.Mount{Tmpfs: 1, Writable: true, Target: schema.MountPoint(target)})
 	}
 	return s
 }

@@ -141,7 +141,10 @@ func (h *hider) walk(root string) (found walked) {
 // hides matches a pattern with no slash against the name. One with a slash may
 // be a host path, or be relative to the grant; it hides what either would.
 func (h *hider) hides(path, inGrant string) bool {
-	return h.names[filepath.Base(path)] || h.absolute[path] || h.relative[filepath.ToSlash(inGrant)] || slices.ContainsFunc(h.wild, func(pattern schema.Pattern) bool {
+	if h.names[filepath.Base(path)] || h.absolute[path] || h.relative[filepath.ToSlash(inGrant)] {
+		return true
+	}
+	return slices.ContainsFunc(h.wild, func(pattern schema.Pattern) bool {
 		text := string(pattern)
 		if !strings.Contains(text, "/") {
 			return doublestar.MatchUnvalidated(text, filepath.Base(path))

@@ -61,7 +61,10 @@ func watchCovers(folders []*folder, escaped func(error)) (*covers, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watching what is hidden: %w; raise fs.inotify.max_user_instances", err)
 	}
-	c := &covers{folders: folders, escaped: escaped, inotify: events, events: os.NewFile(uintptr(events), "inotify"), watched: map[int][]place{}, held: map[inode]held{}}
+	c := &covers{
+		folders: folders, escaped: escaped, inotify: events, events: os.NewFile(uintptr(events), "inotify"),
+		watched: map[int][]place{}, held: map[inode]held{},
+	}
 	for _, f := range folders {
 		for path := range f.Covered {
 			for dir := path; dir != "."; {

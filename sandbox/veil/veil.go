@@ -56,7 +56,10 @@ type folder struct {
 // Open prepares to serve folders, whose files all show as the user's. escaped is called when the
 // host moves a covered file out of its folder, since another grant may show it there.
 func Open(folders []Folder, uid, gid int, escaped func(reason error)) (_ *Server, err error) {
-	s := &Server{owner: fuse.Owner{Uid: uint32(uid), Gid: uint32(gid)}, filePins: pins{most: mostFilePins, life: filePinLife}, folderPins: pins{most: mostFolderPins}}
+	s := &Server{
+		owner:    fuse.Owner{Uid: uint32(uid), Gid: uint32(gid)},
+		filePins: pins{most: mostFilePins, life: filePinLife}, folderPins: pins{most: mostFolderPins},
+	}
 	for i, asked := range folders {
 		var status syscall.Stat_t
 		err = cmp.Or(err, syscall.Fstat(asked.Descriptor, &status))
