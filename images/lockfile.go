@@ -62,6 +62,8 @@ func parsePins(text []byte, path string) (map[pinKey]string, error) {
 		key := pinKey{reference.FamiliarString(named), platform}
 		if _, err := v1.NewHash(digest); err != nil {
 			problems = append(problems, damagedPins(at, fmt.Sprintf("%q is not a digest", digest)))
+		} else if _, err := canonicalPlatform(platform); err != nil {
+			problems = append(problems, damagedPins(at, err.Error()))
 		} else if earlier := digests[key]; earlier != "" && earlier != digest {
 			problems = append(problems, damagedPins(at, key.ref+" is pinned twice"))
 		}
