@@ -11,7 +11,7 @@ const auditedFiles = 20_000
 // compareAudit times a whole drift check of one unchanged sandbox with a writable root, beside docker diff.
 func compareAudit(b bench) error {
 	t := newTrial(b.dir, measure)
-	t.tree("files", auditedFiles, auditedFiles*1000)
+	t.tree(auditedFiles, auditedFiles*1000)
 	t.write("main.sf.hcl", `project { name = "bench-audit" }
 image "big" {
   from = %q

@@ -15,7 +15,7 @@ func compareBuild(b bench) error {
 	const largeBase = "bench-base"
 	t := newTrial(filepath.Join(b.dir, "base"), measure)
 	t.write("Dockerfile", dockerfile, enginetest.Image, "/usr")
-	t.tree("files", 3000, 100e6)
+	t.tree(3000, 100e6)
 	t.command("", buildKit+largeBase+" .", "")
 	t.do(func() error { return compareBuildOf(b, 100, 1, enginetest.Image, "busybox") })
 	t.do(func() error { return compareBuildOf(b, 100, 1, largeBase, "100 MB") })
@@ -38,7 +38,7 @@ func compareBuildOf(b bench, files, megabytes int, base, baseName string) error 
 		t.dir = filepath.Join(b.dir, fmt.Sprint(files, filepath.Base(base), round))
 		t.write("main.sf.hcl", "%s", copyImage("docker", base))
 		t.write("Dockerfile", dockerfile, base, "/app")
-		t.tree("files", files, megabytes*1e6)
+		t.tree(files, megabytes*1e6)
 		for _, state := range states {
 			t.write("files/"+treeFile(7), "%s in %s", state, t.dir)
 			t.command(state, "env XDG_CACHE_HOME="+t.dir+"-cache "+applyLine, "image.app")

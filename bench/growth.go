@@ -97,7 +97,7 @@ sandbox "default" {
 }
 
 func largeImage(t *trial, megabytes int) {
-	t.tree("files", 2*megabytes, megabytes*1e6)
+	t.tree(2*megabytes, megabytes*1e6)
 	t.write("main.sf.hcl", "%s", copyImage("docker", enginetest.Image))
 	t.command("build and load into Docker", applyLine, "")
 	t.command("", destroyLine, "")
@@ -108,7 +108,7 @@ func largeImage(t *trial, megabytes int) {
 }
 
 func largeContext(t *trial, files int) {
-	t.tree("files", files, files*2000)
+	t.tree(files, files*2000)
 	t.write("main.sf.hcl", "%s", copyImage("docker", enginetest.Image))
 	t.command("first plan", "sandform plan", "to add")
 	t.command("build and load into Docker", applyLine, "")
@@ -117,7 +117,7 @@ func largeContext(t *trial, files int) {
 }
 
 func largeBaseline(t *trial, files int) {
-	t.tree("files", files, files*2000)
+	t.tree(files, files*2000)
 	for _, runtime := range []string{"process", "docker"} {
 		t.write("rules/main.sf.hcl", `project { name = "bench-baseline" }
 sandbox "s" {

@@ -61,10 +61,10 @@ func (t *trial) thrice(step, line, want string) {
 	}
 }
 
-// tree writes files, and lets them come to rest, as a user's have: on the disk, and older than any tick of its clock.
-func (t *trial) tree(name string, files, size int) {
+// tree fills the folder "files", and lets them come to rest, as a user's have: on the disk, and older than any tick of its clock.
+func (t *trial) tree(files, size int) {
 	t.do(func() error {
-		err := writeTree(filepath.Join(t.dir, name), files, size)
+		err := writeTree(filepath.Join(t.dir, "files"), files, size)
 		syscall.Sync()
 		time.Sleep(200 * time.Millisecond)
 		return err
