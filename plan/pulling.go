@@ -10,13 +10,10 @@ func (c *Change) Starts() bool {
 	return c.Desired.Sandbox != nil && c.Desired.Sandbox.Status == schema.StatusOK && (c.Action.Makes() || c.Action == Update)
 }
 
-// checkPushes refuses an image that its site could not pull, and a run there, which pushes nothing and probes nothing.
+// checkPushes refuses an image that its site could not pull.
 func (p *planner) checkPushes() {
 	for _, c := range p.Changes {
-		switch _, pulls := c.Site.Observer.(images.Publisher); {
-		case pulls && p.oneShot && c.Desired.Sandbox != nil:
-			p.refuse(c, "", "", `sandform run does not work on %s. Apply the sandbox and use exec, or give it runtime = "docker" or "process".`, c.Site.Name)
-		case pulls && c.Desired.Image != nil && c.Image.Built && c.Desired.Image.Push == "":
+		if _, pulls := c.Site.Observer.(images.Publisher); pulls && c.Desired.Image != nil && c.Image.Built && c.Desired.Image.Push == "" {
 			p.refuse(c, "", "", "The nodes of %s pull their images from a registry. Set push to one that they can reach.", c.Site.Name)
 		}
 	}
