@@ -21,7 +21,8 @@ func isHostFile(stream io.Writer) bool {
 // lentInput passes a file on through a pipe, and leaves it positioned after what the command has read.
 type lentInput struct {
 	file, reader, writer *os.File
-	reached              chan int64
+	start                int64
+	sent                 chan int64
 }
 
 func lend(file *os.File) (*lentInput, error) {
@@ -29,12 +30,12 @@ func lend(file *os.File) (*lentInput, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lentInput{file, reader, writer, make(chan int64, 1)}
 	start, _ := file.Seek(0, io.SeekCurrent)
+	l := &lentInput{file, reader, writer, start, make(chan int64, 1)}
 	go func() {
 		sent, _ := io.Copy(struct{ io.Writer }{writer}, io.NewSectionReader(file, start, math.MaxInt64-start)) // a command need not read it all
 		writer.Close()
-		l.reached <- start + sent
+		l.sent <- sent
 	}()
 	return l, nil
 }
@@ -42,8 +43,8 @@ func lend(file *os.File) (*lentInput, error) {
 func (l *lentInput) Close() error {
 	defer l.reader.Close()
 	l.writer.Close()
-	reached := <-l.reached
+	sent := <-l.sent
 	unread, _ := unix.IoctlGetInt(int(l.reader.Fd()), unix.TIOCINQ)
-	_, err := l.file.Seek(reached-int64(unread), io.SeekStart)
+	_, err := l.file.Seek(l.start+max(sent-int64(unread), 0), io.SeekStart) // it can write to the pipe too
 	return err
 }
