@@ -32,7 +32,8 @@ func convertedRules(t *testing.T, rules, inc string, vars ...string) (Result, *s
 	}
 	file := filepath.Join(t.TempDir(), "main.sf.hcl")
 	write(file, string(result.HCL)+`sandbox "s" {}`+"\n")
-	config, err := schema.Load(schema.Location{Dir: filepath.Dir(file), Files: []string{file}}, schema.Options{Vars: vars, Runtimes: []string{schema.RuntimeProcess}})
+	location := schema.Location{Dir: filepath.Dir(file), Files: []string{file}}
+	config, err := schema.Load(location, schema.Options{Vars: vars, Runtimes: []string{schema.RuntimeProcess}})
 	if err != nil {
 		return result, nil, err
 	}
@@ -90,7 +91,9 @@ func TestPySandboxesGrantsNoMore(t *testing.T) {
 		"an include's own unenv":      {rules: include, inc: "env=A=${A}\nunenv=A\nnet=ALLOW|*|*|9000|*", has: "inc.hcl", lacks: "9000"},
 		"an include by a variable":    {rules: `include "${F:-inc}"`, inc: "ignore=.env", grants: "hide:.env", lacks: "inc.hcl"},
 
-		"this platform":       {rules: "expose-rw=/a\ninclude-platform=linux \"inc\"", inc: "expose-ro=/a/b", grants: "read:/a/b write:/a", has: `platform = "linux"`},
+		"this platform": {
+			rules: "expose-rw=/a\ninclude-platform=linux \"inc\"", inc: "expose-ro=/a/b", grants: "read:/a/b write:/a", has: `platform = "linux"`,
+		},
 		"another platform":    {rules: "expose-rw=/a\ninclude-platform=win32 \"inc\"", inc: "expose-ro=/b", grants: "write:/a", has: `platform = "windows"`},
 		"not a sys.platform":  {rules: `include-platform=windows "inc"`, note: "linux, darwin or win32", lacks: "inc.hcl"},
 		"no platform":         {rules: `include-platform="inc"`, refusal: `include-platform=PLATFORM "FILE"`},

@@ -84,7 +84,8 @@ func (s *service) volume(m *node) {
 		s.tmpfs(m, target, m.at("tmpfs", "size").text())
 	case kind == "bind" || kind == "volume" && !isPlain && !isVolume:
 		if writable != "" && (filepath.Clean(name) == "." || name == s.dir || name == "${PWD}" || name == "$PWD") {
-			s.note(s.block, "%s writes to the configuration's own folder, which plan refuses. Keep the configuration in .sandform/, and start its paths with ../.", m.path)
+			s.note(s.block, "%s writes to the configuration's own folder, which plan refuses. "+
+				"Keep the configuration in .sandform/, and start its paths with ../.", m.path)
 		}
 		s.mountAt(m, target, "source", func() expr { return s.hostPath(source) }, writable)
 	case kind == "volume" && source == "":
