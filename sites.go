@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -75,9 +74,7 @@ func (r route) connect(ctx context.Context) (sandbox.Runtime, error) {
 }
 
 func (r route) waivesNetwork(address schema.Address) bool {
-	return slices.ContainsFunc(r.config.Waivers, func(w *schema.Waiver) bool {
-		return w.Policy == sandbox.UnenforcedNetwork && w.Covers(address) && !w.Expired(time.Now())
-	})
+	return r.config.Waives(sandbox.UnenforcedNetwork, address)
 }
 
 func (r route) volumeSize(address schema.Address) schema.Bytes {

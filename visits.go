@@ -283,7 +283,8 @@ func refuseUngated(ctx context.Context, config *schema.Config, chosen sandbox.Ru
 	s := &sites{}
 	defer s.close()
 	found, err := s.all(ctx, config)
-	if _, left := errors.AsType[leftBehindError](err); err != nil && !left && len(config.SiteBlocks) == 0 { // with no engine on this machine, no rule is in force on it
+	// With no engine on this machine, no rule is in force on it.
+	if _, left := errors.AsType[leftBehindError](err); err != nil && !left && len(config.SiteBlocks) == 0 {
 		return nil
 	}
 	if err == nil && slices.ContainsFunc(found, func(site *plan.Site) bool { return site.Gate != nil }) {

@@ -2,13 +2,10 @@ package apply
 
 import (
 	"context"
-	"slices"
-	"time"
 
 	"github.com/sandform/sandform/images"
 	"github.com/sandform/sandform/plan"
 	"github.com/sandform/sandform/sandbox"
-	"github.com/sandform/sandform/schema"
 )
 
 // pushesFirst reports whether an image's site pulls it from where it is pushed.
@@ -25,10 +22,7 @@ func (a *applier) prepareSites(ctx context.Context) error {
 	probed := map[*plan.Site]bool{}
 	for _, c := range a.plan.Changes {
 		prober, doubtful := a.runtime(c).(sandbox.NetworkProber)
-		waived := slices.ContainsFunc(a.plan.Config.Waivers, func(w *schema.Waiver) bool {
-			return w.Policy == sandbox.UnenforcedNetwork && w.Covers(c.Address) && !w.Expired(time.Now())
-		})
-		if !doubtful || probed[c.Site] || !c.Starts() || waived {
+		if !doubtful || probed[c.Site] || !c.Starts() || a.plan.Config.Waives(sandbox.UnenforcedNetwork, c.Address) {
 			continue
 		}
 		if err := prober.ProbeNetwork(ctx, c.Desired.Sandbox); err != nil {

@@ -71,7 +71,8 @@ var systemFolders = strings.Fields(`/bin /boot /dev /etc /lib /lib32 /lib64 /lib
 func writableSystemPath(h *host, s *subject) (offences []string) {
 	for _, bind := range s.spec.Sandbox.Filesystem.Binds {
 		source := h.anchors.Abs(bind.Source)
-		if bind.Writable && !inProject(h.anchors, source, h.system()) && slices.ContainsFunc(h.system(), func(system string) bool { return overlap(source, system) }) {
+		if bind.Writable && !inProject(h.anchors, source, h.system()) &&
+			slices.ContainsFunc(h.system(), func(system string) bool { return overlap(source, system) }) {
 			offences = append(offences, fmt.Sprintf("Writing to %s changes the host's system. Make it read-only, or use a volume.", source))
 		}
 	}

@@ -93,7 +93,9 @@ func rulesOf(config *schema.Config) []rule {
 	}
 	for _, policy := range config.Policies {
 		if !policy.FromPack() {
-			rules = append(rules, rule{name: policy.Name, kind: kindPolicy, target: policy.AppliesTo, level: policy.Level, machine: policy.Machine, judge: judgeBy(policy)})
+			rules = append(rules, rule{
+				name: policy.Name, kind: kindPolicy, target: policy.AppliesTo, level: policy.Level, machine: policy.Machine, judge: judgeBy(policy),
+			})
 		}
 	}
 	return rules

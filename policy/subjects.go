@@ -144,7 +144,9 @@ func resourceSubject(anchors schema.Anchors, site string, as schema.Subject) *su
 		as.ID = "(known after apply)"
 	}
 	value := func() cty.Value { return as.ValueAt(site) }
-	return &subject{target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: value, fingerprint: as.Fingerprint}
+	return &subject{
+		target: schema.PolicyTarget(as.Spec.Kind()), address: as.Address, spec: as.Spec, unknown: as.Unknown, value: value, fingerprint: as.Fingerprint,
+	}
 }
 
 func changeValue(c *plan.Change, before, after cty.Value) cty.Value {

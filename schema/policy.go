@@ -146,6 +146,11 @@ func (w *Waiver) Expired(now time.Time) bool {
 	return w.Expires != "" && now.UTC().Format(time.DateOnly) > string(w.Expires)
 }
 
+// Waives reports whether a waiver lifts a policy from a resource today.
+func (c *Config) Waives(policy string, address Address) bool {
+	return slices.ContainsFunc(c.Waivers, func(w *Waiver) bool { return w.Policy == policy && w.Covers(address) && !w.Expired(time.Now()) })
+}
+
 // Covers reports whether the waiver names the resource, or its block.
 func (w *Waiver) Covers(address Address) bool {
 	return slices.ContainsFunc(w.On, func(on string) bool { return Address(on).Covers(address) })

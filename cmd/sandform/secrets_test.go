@@ -85,7 +85,9 @@ func TestTheSearchForSecretsSeesThroughEncodings(t *testing.T) {
 		writer.Close()
 		return out.String()
 	}
-	encoded := func(data string) string { return `{"label": "` + base64.StdEncoding.EncodeToString([]byte(data)) + `"}` }
+	encoded := func(data string) string {
+		return `{"label": "` + base64.StdEncoding.EncodeToString([]byte(data)) + `"}`
+	}
 	var archive bytes.Buffer
 	members := tar.NewWriter(&archive)
 	_ = members.WriteHeader(&tar.Header{Name: "layer", Size: int64(len(packed(secret)))})

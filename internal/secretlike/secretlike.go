@@ -8,7 +8,9 @@ import (
 )
 
 var (
-	secretWords    = []string{"PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "SECRET", "TOKEN", "APIKEY", "API_KEY", "PRIVATE_KEY", "ACCESS_KEY", "SECRET_KEY", "CREDENTIALS"}
+	secretWords = []string{
+		"PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "SECRET", "TOKEN", "APIKEY", "API_KEY", "PRIVATE_KEY", "ACCESS_KEY", "SECRET_KEY", "CREDENTIALS",
+	}
 	secretPrefixes = []string{"-----BEGIN ", "ghp_", "github_pat_", "glpat-", "xoxb-", "sk-ant-", "sk-proj-"}
 )
 

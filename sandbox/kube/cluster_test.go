@@ -73,8 +73,9 @@ func TestKubernetesSparesANamesake(t *testing.T) {
 	must(t, errors.Join(err, c.remove(ctx, configMaps, idOf(first.Metadata))))
 	second, err := c.apply(ctx, object)
 	must(t, errors.Join(err, c.remove(ctx, configMaps, idOf(first.Metadata))))
-	if found, err := get[header](ctx, c, configMaps, object.Metadata.Name); found.Metadata.UID != second.Metadata.UID || second.Metadata.UID == first.Metadata.UID {
-		t.Errorf("of %s and %s, %q is left: %v", first.Metadata.UID, second.Metadata.UID, found.Metadata.UID, err)
+	kept, err := get[header](ctx, c, configMaps, object.Metadata.Name)
+	if kept.Metadata.UID != second.Metadata.UID || second.Metadata.UID == first.Metadata.UID {
+		t.Errorf("of %s and %s, %q is left: %v", first.Metadata.UID, second.Metadata.UID, kept.Metadata.UID, err)
 	}
 }
 

@@ -111,7 +111,8 @@ func (f folder) object(project string) (*sandbox.Object, error) {
 	spec := asked.Spec.Sandbox
 	object := &sandbox.Object{
 		Address: asked.Address, ID: filepath.Base(string(f)), Name: spec.Name, Spec: asked.Spec, State: now.State, Restarts: now.Restarts,
-		Created: asked.Created, Anchors: asked.Anchors, Supersedes: asked.Supersedes, Unfinished: !started, Aside: spec.Name == asked.Address.ObjectName(project)+asideSuffix,
+		Created: asked.Created, Anchors: asked.Anchors, Supersedes: asked.Supersedes, Unfinished: !started,
+		Aside:   spec.Name == asked.Address.ObjectName(project)+asideSuffix,
 		Running: slices.Contains([]string{sandbox.StateRunning, sandbox.StateHealthy, sandbox.StateUnhealthy, sandbox.StateRestarting}, now.State),
 	}
 	spec.Status = now.State

@@ -14,15 +14,13 @@ import (
 	"github.com/sandform/sandform/sandbox/helper/wire"
 )
 
-// awaitClosed readies a pod for its command, or ends with the reason. With no patience it leaves the network alone.
-func awaitClosed(patience time.Duration) {
+// awaitClosed readies a pod for its command. With no patience it leaves the network alone.
+func awaitClosed(patience time.Duration) error {
 	err := seal(wire.SealedFile)
 	if err == nil && patience > 0 {
 		err = awaitSilence(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"), patience)
 	}
-	if err != nil {
-		os.Exit(fail(err))
-	}
+	return err
 }
 
 // seal makes a file in a folder with no permissions. The sandbox has that read-only, and so cannot give it any.

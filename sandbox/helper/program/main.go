@@ -105,8 +105,7 @@ func run(args []string) (int, error) {
 		return 0, nil
 	case verb == wire.AwaitClosed && len(operands) == 1:
 		if patience, err := time.ParseDuration(operands[0]); err == nil {
-			awaitClosed(patience)
-			return 0, nil
+			return 0, awaitClosed(patience)
 		}
 	case verb == wire.Ready:
 		return 0, nil
