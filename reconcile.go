@@ -1,6 +1,7 @@
 package sandform
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -107,7 +108,7 @@ func Apply(ctx context.Context, source Source, options ApplyOptions) (result *ap
 	err = locked(ctx, operation, options.Locking, func(ctx context.Context, s *sites) error {
 		review, err := s.review(ctx, config, options.Plan)
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err) // a lost lock, and not the request that it cancelled
 		}
 		if err := options.admit(ctx, review); err != nil {
 			return err

@@ -174,9 +174,13 @@ func (c *committed) guardrails(other *committed) (*schema.Guardrails, error) {
 			continue
 		}
 		seen[blocks] = true
-		baseline, err := audit.LoadWith(c.Commit.Read, c.Config.Anchors.Dir, r.Address)
+		read := audit.Read
+		if c.Commit != nil {
+			read = func(path string) ([]byte, error) { return c.Commit.ReadUpTo(path, audit.MaxSize) }
+		}
+		baseline, err := audit.LoadWith(read, c.Config.Anchors.Dir, r.Address)
 		if baseline == nil && err == nil {
-			baseline, _, err = baselineByMoves(c.Commit.Read, c.Config, r.Address)
+			baseline, _, err = baselineByMoves(read, c.Config, r.Address)
 		}
 		if err != nil {
 			return nil, err

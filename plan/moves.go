@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/sandform/sandform/audit"
-	"github.com/sandform/sandform/internal/textfile"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
@@ -101,7 +100,7 @@ func (c *Change) RecordedAt() schema.Address {
 
 // movedBaseline returns a block's baseline from the file of an address that it once had, or will have.
 func (p *planner) movedBaseline(address schema.Address) (*audit.Baseline, error) {
-	baseline, from, err := baselineByMoves(textfile.Read, p.Config, address)
+	baseline, from, err := baselineByMoves(audit.Read, p.Config, address)
 	if from != "" {
 		p.BaselinesFrom[address.Block()] = from
 	}

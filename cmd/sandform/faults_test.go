@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-var faultKills = flag.Int("faults.kills", 0, "how many kills must hit a running command on each runtime; by default, one for each operation")
+var faultKills = flag.Int("faults.kills", 0, "how many kills must hit a running command on each runtime; by default, a few")
 
 // operation is something to hurt.
 type operation struct {
@@ -66,7 +66,10 @@ func TestKubernetesKills(t *testing.T) {
 
 func killEach(t *testing.T, runtime *driver, all []operation) {
 	runtime.require(t)
-	all = slices.DeleteFunc(all, func(o operation) bool { return !strings.Contains(o.runtimes, runtime.name) })
+	all = slices.DeleteFunc(all, func(o operation) bool {
+		slow := o.name == "start" || o.name == "build" && runtime == dockerDriver // and much like another
+		return !strings.Contains(o.runtimes, runtime.name) || slow && *faultKills == 0
+	})
 	var survived atomic.Int64
 	t.Cleanup(func() { t.Logf("%s survived %d kills", runtime.name, survived.Load()) })
 	for _, o := range all {

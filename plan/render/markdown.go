@@ -26,7 +26,10 @@ func Markdown(w io.Writer, d *plan.Document, locate Locator) error {
 	if d.Mode == plan.ModeDrift || d.Mode == plan.ModeDestroy {
 		what = d.Mode
 	}
-	fmt.Fprintf(&out, "### Sandform %s: %s\n\n**%s**\n", what, code(d.Project), summary(d))
+	if d.Project != "" { // it may rest on a variable that has no value
+		what += ": " + code(d.Project)
+	}
+	fmt.Fprintf(&out, "### Sandform %s\n\n**%s**\n", what, summary(d))
 	if len(d.Checks) > 0 {
 		fmt.Fprintf(&out, "\n%s\n", policySummary(d.Checks))
 	}

@@ -146,14 +146,26 @@ func (e *Engine) openCompanions(ctx context.Context, object *sandbox.Object) (er
 	return err
 }
 
+// openCompanion looks through the other gateways only after a failure, or many of them would take quadratic time.
 func (e *Engine) openCompanion(ctx context.Context, address schema.Address, r role, o origin) error {
+	err := e.startCompanion(ctx, address, r, o)
+	if err == nil || r != roleGateway {
+		return err
+	}
+	if err := e.evictGateways(ctx, o.Publish); err != nil {
+		return err
+	}
+	return e.startCompanion(ctx, address, r, o)
+}
+
+func (e *Engine) startCompanion(ctx context.Context, address schema.Address, r role, o origin) error {
 	c := e.companionSettings(address, r, o)
 	var err error
 	if c.Image, err = e.companionImage(ctx, r); err == nil {
 		err = e.closeCompanion(ctx, address, r)
 	}
 	if err == nil && r == roleGateway {
-		err = e.makeRoomForGateway(ctx, o.Publish)
+		err = e.makeGatewaysNetwork(ctx)
 	}
 	if err != nil {
 		return err

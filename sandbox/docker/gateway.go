@@ -53,11 +53,8 @@ func whichPort(err error, ports []schema.Port) error {
 	return err
 }
 
-// makeRoomForGateway removes any of the project's gateways that holds one of
-// the ports: the plan has moved that port here. It also makes the gateways' network.
-func (e *Engine) makeRoomForGateway(ctx context.Context, ports []schema.Port) error {
-	e.publishing.Lock()
-	defer e.publishing.Unlock()
+// evictGateways removes any of the project's gateways that holds one of the ports: the plan has moved that port here.
+func (e *Engine) evictGateways(ctx context.Context, ports []schema.Port) error {
 	gateways, err := e.client.ContainerList(ctx, container.ListOptions{All: true, Filters: e.ours(withRole(roleGateway))})
 	for _, gateway := range gateways {
 		inTheWay := slices.ContainsFunc(ports, func(port schema.Port) bool { return holds(gateway, port) })
@@ -65,9 +62,12 @@ func (e *Engine) makeRoomForGateway(ctx context.Context, ports []schema.Port) er
 			err = cmp.Or(err, e.removeContainer(ctx, gateway.ID))
 		}
 	}
-	if err != nil {
-		return err
-	}
+	return err
+}
+
+func (e *Engine) makeGatewaysNetwork(ctx context.Context) error {
+	e.publishing.Lock()
+	defer e.publishing.Unlock()
 	name := e.supportName("", rolePublish, "")
 	found, err := e.client.NetworkInspect(ctx, name, network.InspectOptions{})
 	if cerrdefs.IsNotFound(err) {

@@ -22,7 +22,7 @@ profile "default" {
 sandbox "main" {
   image   = var.base
   command = ["sh", "-c", var.release < 0 ? "echo $SECRET $PASSWORD $PASSED; cat /run/secrets/file; exit 1" : "exec sleep 9999"]
-  limits { memory = var.release == 0 ? "128MiB" : "256MiB" }
+  limits { memory = var.release == 0 ? "384MiB" : "512MiB" }
   health {
     command  = ["pidof", "sleep"]
     interval = "1s"
