@@ -48,7 +48,9 @@ func (a *applier) settleDepartures(ctx context.Context) (err error) {
 	}
 	// Those that have arrived go first, as they may hold the ports of those that stay.
 	for _, arrived := range []bool{true, false} {
-		err = errors.Join(err, a.each(context.WithoutCancel(ctx), unordered, a.depart, func(c *plan.Change) bool { return c.To != nil && a.settled[c.To] == arrived }))
+		err = errors.Join(err, a.each(context.WithoutCancel(ctx), unordered, a.depart, func(c *plan.Change) bool {
+			return c.To != nil && a.settled[c.To] == arrived
+		}))
 	}
 	return err
 }

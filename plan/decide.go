@@ -222,9 +222,8 @@ func (p *planner) explain(c *Change) {
 		return
 	}
 	var causes []Cause
-	if c.Entry == nil || c.Previous != "" || slices.ContainsFunc(schema.Diff(c.Entry.Spec.With(c.ignored(), c.Desired), c.Desired), func(d schema.Difference) bool {
-		return d.Path != "status"
-	}) {
+	configured := func(d schema.Difference) bool { return d.Path != "status" }
+	if c.Entry == nil || c.Previous != "" || slices.ContainsFunc(schema.Diff(c.Entry.Spec.With(c.ignored(), c.Desired), c.Desired), configured) {
 		causes = append(causes, ByConfiguration)
 	}
 	if c.Drift != nil {

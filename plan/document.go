@@ -200,7 +200,9 @@ func (p *Plan) Document(checks []Check) *Document {
 		}
 		if !c.Baseline.Clean() {
 			departures := append([]audit.Departure{}, c.Baseline.Departures...)
-			d.BaselineDrift = append(d.BaselineDrift, BaselineDrift{Address: c.Address, Missing: c.Baseline.Missing, Stopped: c.held(), Departures: departures, Place: c.place("audit")})
+			d.BaselineDrift = append(d.BaselineDrift, BaselineDrift{
+				Address: c.Address, Missing: c.Baseline.Missing, Stopped: c.held(), Departures: departures, Place: c.place("audit"),
+			})
 		}
 	}
 	for _, stray := range p.Strays {

@@ -66,7 +66,8 @@ func (p *planner) hostResolver() *hostfs.Resolver {
 }
 
 func hasHostPaths(s *schema.Sandbox) bool {
-	return len(s.Filesystem.Read)+len(s.Filesystem.Write)+len(s.Filesystem.List) > 0 || slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Source != "" })
+	return len(s.Filesystem.Read)+len(s.Filesystem.Write)+len(s.Filesystem.List) > 0 ||
+		slices.ContainsFunc(s.Mounts, func(m schema.Mount) bool { return m.Source != "" })
 }
 
 func samePaths(a, b *schema.Sandbox) bool {
@@ -127,7 +128,8 @@ func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
 		if len(s.Filesystem.Read)+len(s.Filesystem.Write)+len(s.Filesystem.List) == 0 {
 			field = "mount"
 		}
-		p.refuse(c, field, "", "The engine is not on this machine, so a host path would be one of its own, and not the one here. Use a volume, or copy the files into the image.")
+		p.refuse(c, field, "", "The engine is not on this machine, so a host path would be one of its own, and not the one here. "+
+			"Use a volume, or copy the files into the image.")
 		return
 	}
 	overrides := s.User.IsRoot() && (s.Privileges.Privileged ||
@@ -139,7 +141,8 @@ func (p *planner) checkHostPaths(c *Change, layout *hostfs.Layout) {
 	}
 	for _, credential := range s.Credentials {
 		if credential.FromFile != "" && layout.Shows(p.Config.Anchors, credential.FromFile) {
-			p.refuse(c, "credential", credential.String(), "The sandbox could read %s, which is in a path that it is granted. Move the file, or hide it.", credential.FromFile)
+			p.refuse(c, "credential", credential.String(),
+				"The sandbox could read %s, which is in a path that it is granted. Move the file, or hide it.", credential.FromFile)
 		}
 	}
 	for _, problem := range layout.Problems {

@@ -41,7 +41,9 @@ func everything(text func() string) *plan.Document {
 	gated, moved := change("sandbox", schema.Widens, plan.Delete, plan.Create), change("volume", schema.Same, plan.NoOp)
 	moved.PreviousAddress = address()
 	verdict := func(status plan.Status) plan.CheckInstance {
-		return plan.CheckInstance{Address: plan.CheckAddress{ToDisplay: text()}, Status: status, Problems: []plan.CheckProblem{{Message: text()}}, File: text(), Line: 3}
+		return plan.CheckInstance{
+			Address: plan.CheckAddress{ToDisplay: text()}, Status: status, Problems: []plan.CheckProblem{{Message: text()}}, File: text(), Line: 3,
+		}
 	}
 	return &plan.Document{
 		Project: text(), Mode: plan.ModePlan, Unchecked: []string{text()},
@@ -50,7 +52,9 @@ func everything(text func() string) *plan.Document {
 			change("sandbox", schema.Same, plan.Forget), moved,
 		},
 		ResourceDrift: []plan.ResourceChange{change("sandbox", schema.Widens, plan.Update), change(plan.TypeStray, schema.Widens, plan.Create)},
-		BaselineDrift: []plan.BaselineDrift{{Address: address(), Place: place(), Departures: []audit.Departure{{Change: "added", Kind: "file", Name: text(), Detail: text()}}}},
+		BaselineDrift: []plan.BaselineDrift{
+			{Address: address(), Place: place(), Departures: []audit.Departure{{Change: "added", Kind: "file", Name: text(), Detail: text()}}},
+		},
 		OutputChanges: map[string]plan.Values{text(): {Actions: []plan.Action{plan.Create}}},
 		Checks: []plan.Check{{
 			Address: plan.CheckAddress{Name: text(), ToDisplay: text()}, Status: plan.Fail,

@@ -114,7 +114,9 @@ func (e *Engine) networkAddresses(networks []network.Inspect) map[string]schema.
 	return addresses
 }
 
-func (e *Engine) addContainers(ctx context.Context, inventory *sandbox.Inventory, containers []*container.InspectResponse, networks map[string]schema.Address) error {
+func (e *Engine) addContainers(
+	ctx context.Context, inventory *sandbox.Inventory, containers []*container.InspectResponse, networks map[string]schema.Address,
+) error {
 	companions := map[string]*container.InspectResponse{}
 	var sandboxes []*container.InspectResponse
 	for _, c := range containers {

@@ -175,7 +175,7 @@ func sameMounts(c *container.InspectResponse, asked []mount.Mount) bool {
 
 // capabilitiesOnPodman returns those of a container, which Podman reports as changes to its default set.
 func capabilitiesOnPodman(h *container.HostConfig) []schema.Capability {
-	usual := capabilitiesNamed([]string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"})
+	usual := capabilitiesNamed(strings.Fields("CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"))
 	dropped := capabilitiesNamed(h.CapDrop)
 	return schema.SortSet(append(slices.DeleteFunc(usual, func(c schema.Capability) bool { return slices.Contains(dropped, c) }), capabilitiesNamed(h.CapAdd)...))
 }
