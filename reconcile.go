@@ -13,6 +13,7 @@ import (
 	"github.com/sandform/sandform/policy"
 	"github.com/sandform/sandform/sandbox/docker"
 	"github.com/sandform/sandform/schema"
+	"github.com/sandform/sandform/state"
 )
 
 // Review is a plan with the verdicts of its policies.
@@ -122,10 +123,12 @@ func Apply(ctx context.Context, source Source, options ApplyOptions) (result *ap
 	return result, plainly(err)
 }
 
-// plainly says once that an engine has gone, in place of each step and each undoing that failed for it.
+// plainly says once that an engine or the lock has gone, in place of each step and each undoing that failed for it.
 func plainly(err error) error {
 	if unreachable, is := errors.AsType[*docker.UnreachableError](err); is {
 		return unreachable
+	} else if errors.Is(err, state.ErrLockLost) {
+		return state.ErrLockLost
 	}
 	return err
 }

@@ -122,7 +122,7 @@ func dropReplies(t *testing.T) fault {
 		if doomed, stubborn = 0, false; dropped == "" {
 			length = count
 			v.requireNoOwnFailure(command, string(output))
-		} else if !strings.Contains(string(output), "Docker engine") {
+		} else if !strings.Contains(string(output), "Docker engine") && !strings.Contains(string(output), "lock was lost") {
 			v.requireNoOwnFailure(command, string(output))
 		}
 		return dropped != ""
@@ -210,7 +210,7 @@ func (e *ownEngine) outages(v *victim) fault {
 		switch code := command.ProcessState.ExitCode(); {
 		case code == 0:
 			return false
-		case code != 1 || !strings.Contains(output, "Docker engine") || strings.Count(output, e.host) != 1:
+		case code != 1 || strings.Count(output, "Docker engine at "+e.host)+strings.Count(output, "lock was lost") != 1:
 			v.t.Fatalf("it exited with %d, and had to say once, within %s, that the engine was gone", code, soon)
 		}
 		hits++

@@ -89,7 +89,10 @@ func (e *Engine) Run(ctx context.Context, request sandbox.Request, command sandb
 	if command.Watched != nil && err == nil {
 		var text bytes.Buffer
 		var recording *watch.Recording
-		if run.runHelper(ctx, created.ID, []string{wire.Program, wire.Recording}, nil, &text) != nil || json.Unmarshal(text.Bytes(), &recording) != nil {
+		failure := run.runHelper(ctx, created.ID, []string{wire.Program, wire.Recording}, nil, &text)
+		if wasDropped(failure) {
+			return code, failure
+		} else if failure != nil || json.Unmarshal(text.Bytes(), &recording) != nil {
 			recording = nil
 		}
 		command.Watched(recording)
