@@ -21,8 +21,7 @@ func TestOnlyASleepingTreeIsAtRest(t *testing.T) {
 			if err := tree.Start(); err != nil {
 				t.Fatal(err)
 			}
-			defer tree.Wait()
-			defer syscall.Kill(-tree.Process.Pid, syscall.SIGKILL)
+			t.Cleanup(func() { _, _ = syscall.Kill(-tree.Process.Pid, syscall.SIGKILL), tree.Wait() })
 			rested := false
 			for look := 0; !rested && (look < 5 || want && look < 500); look++ {
 				before, _ := Asleep(tree.Process.Pid)

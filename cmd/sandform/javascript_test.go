@@ -58,7 +58,7 @@ var jsDriver = &driver{
 	cleanUp:    killSupervisors, // of what moves between runtimes
 }
 
-func TestJavaScript(t *testing.T) { runScripts(t, "javascript", jsDriver) }
+func TestJavaScript(t *testing.T) { t.Parallel(); runScripts(t, "javascript", jsDriver) }
 
 func TestREPLOnATerminal(t *testing.T) {
 	jsDriver.require(t)

@@ -125,16 +125,17 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 	})
 }
 
-func TestLanguage(t *testing.T) { runScripts(t, "language", nil) }
-func TestDocker(t *testing.T)   { runScripts(t, "docker", dockerDriver) }
-func TestProcess(t *testing.T)  { runScripts(t, "process", processDriver) }
+func TestLanguage(t *testing.T) { t.Parallel(); runScripts(t, "language", nil) }
+func TestDocker(t *testing.T)   { t.Parallel(); runScripts(t, "docker", dockerDriver) }
+func TestProcess(t *testing.T)  { t.Parallel(); runScripts(t, "process", processDriver) }
 
 // TestConformance holds every runtime to the same ten promises.
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	for _, runtime := range drivers {
-		t.Run(runtime.name, func(t *testing.T) { runScripts(t, "conformance", runtime) })
+		t.Run(runtime.name, func(t *testing.T) { t.Parallel(); runScripts(t, "conformance", runtime) })
 	}
-	t.Run(jsDriver.name, func(t *testing.T) { runScripts(t, "conformance/js", jsDriver) })
+	t.Run(jsDriver.name, func(t *testing.T) { t.Parallel(); runScripts(t, "conformance/js", jsDriver) })
 }
 
 // TestExamples runs each folder of examples/ through its whole life.

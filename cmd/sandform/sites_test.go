@@ -48,6 +48,7 @@ site "ssh" { docker = var.ssh }
 
 // TestSites runs beside two more engines, each with a network and a host name of its own: one over TLS, and one through sshd.
 func TestSites(t *testing.T) {
+	t.Parallel()
 	variables := enginetest.More(t, repository, "tls", "ssh")
 	before := "env " + strings.Join(variables, " ") + "\nenv PATH=$SSH_BIN:$PATH SF_VAR_tls=$TLS SF_VAR_ssh=$SSH\nexec cp -r $CERTIFICATES certificates\n"
 	runAdapted(t, func(_, script string) string { return before + script + farSites }, "sites/*")
