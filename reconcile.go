@@ -126,11 +126,24 @@ func Apply(ctx context.Context, source Source, options ApplyOptions) (result *ap
 // plainly says once that an engine or the lock has gone, in place of each step and each undoing that failed for it.
 func plainly(err error) error {
 	if unreachable, is := errors.AsType[*docker.UnreachableError](err); is {
-		return unreachable
+		return errors.Join(apartFromOutage(err), unreachable)
 	} else if errors.Is(err, state.ErrLockLost) {
-		return state.ErrLockLost
+		return errors.Join(apartFromOutage(err), state.ErrLockLost)
 	}
 	return err
+}
+
+// apartFromOutage keeps the failures that had a cause of their own, as at another site.
+func apartFromOutage(err error) (rest error) {
+	if _, unreachable := errors.AsType[*docker.UnreachableError](err); !unreachable && !errors.Is(err, state.ErrLockLost) && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	if joined, is := err.(interface{ Unwrap() []error }); is {
+		for _, part := range joined.Unwrap() {
+			rest = errors.Join(rest, apartFromOutage(part))
+		}
+	}
+	return rest
 }
 
 // admit decides whether a reviewed plan may begin.

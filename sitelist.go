@@ -19,7 +19,7 @@ import (
 )
 
 // A record leads to a project's other sites, but nothing leads to a record once the configuration names none of them.
-// So a checkout lists where it has applied. Nothing in that list is ever connected to: it can only refuse.
+// So a checkout lists where it has applied. No other machine is connected to because that list names it.
 
 const siteListVersion = 1
 
@@ -110,6 +110,32 @@ func (s *sites) refuseLeaving(config *schema.Config) error {
   To move it:            declare that place in a site block for one apply
   To run it at both:     add %q to its list in %s, or give each its own project name
   If that place is gone: delete it from the list`, old, s.found[0].Name, siteListPath(config))}
+}
+
+// refuseLeavingGate keeps an edit of the list, which nobody signs, from leading round an approval rule on this machine.
+func (s *sites) refuseLeavingGate(ctx context.Context, config *schema.Config) error {
+	if slices.ContainsFunc(s.found, func(v *visit) bool { return v.site.Gate != nil }) {
+		return nil
+	}
+	for _, name := range s.unreached() {
+		if !slices.Contains([]string{schema.RuntimeDocker, schema.RuntimeProcess, schema.RuntimeJS}, name) {
+			continue
+		}
+		runtime, err := routeTo(config, name).connect(ctx)
+		if err != nil { // it keeps no rule if it is not there
+			continue
+		}
+		gate, err := state.ReadGate(ctx, runtime)
+		runtime.Close()
+		if err != nil {
+			return err
+		} else if gate != nil {
+			return leftBehindError{fmt.Errorf(`the project needs approval at %q, so it cannot start afresh beside it
+  To move it:        delete %[1]q from its list in %s
+  To run it at both: give each its own project name`, name, siteListPath(config))}
+		}
+	}
+	return nil
 }
 
 // refuseBorrowedEngine keeps a project from being taken off an engine that only DOCKER_HOST or the current context leads to.

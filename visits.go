@@ -150,6 +150,9 @@ func (s *sites) all(ctx context.Context, config *schema.Config) (found []*plan.S
 	if err == nil {
 		err = s.refuseLeaving(config)
 	}
+	if err == nil {
+		err = s.refuseLeavingGate(ctx, config)
+	}
 	if s.listing = s.listing && err == nil; s.listing { // before anything is made, so that a kill leaves no site unlisted
 		err = s.list(func(*visit) bool { return true })
 	}

@@ -8,23 +8,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandform/sandform/audit/procfs"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
 
-const (
-	// probation is how long a command with no health check must keep running.
-	probation = 200 * time.Millisecond
-	// rest ends it early: a command that sleeps this long, with no network to wait for, has finished starting.
-	rest = 40 * time.Millisecond
-)
+// probation is how long a command with no health check must keep running.
+const probation = 200 * time.Millisecond
 
 // awaitReady waits until a sandbox is healthy, or has run for a moment if it has no
 // health check, or has finished well. It returns the object as the runtime reports it.
 func awaitReady(ctx context.Context, runtime sandbox.Runtime, asked *sandbox.Object) (*sandbox.Object, error) {
 	s := asked.Spec.Sandbox
-	began, pause, restarts, passed := time.Now(), 25*time.Millisecond, -1, false
+	began, pause, restarts := time.Now(), 25*time.Millisecond, -1
 	for {
 		found, err := runtime.Inspect(ctx, asked)
 		if err != nil || s == nil {
@@ -46,11 +41,9 @@ func awaitReady(ctx context.Context, runtime sandbox.Runtime, asked *sandbox.Obj
 			return nil, fmt.Errorf("it is %s", state)
 		case h == nil:
 			idle := len(s.Entrypoint)+len(s.Command) == 0
-			if idle || passed || !asked.Starting {
+			if wait = probation - time.Since(began); idle || wait <= 0 || !asked.Starting {
 				return found, nil
 			}
-			passed = true
-			serveProbation(ctx, found, began.Add(probation))
 		default:
 			// The runtime's first check comes only after a whole interval, so the check is also run from here.
 			failure := probe(ctx, runtime, asked.ID, h)
@@ -67,26 +60,6 @@ func awaitReady(ctx context.Context, runtime sandbox.Runtime, asked *sandbox.Obj
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-time.After(wait):
-		}
-	}
-}
-
-// serveProbation returns at the deadline, or once the sandbox has come to rest.
-func serveProbation(ctx context.Context, found *sandbox.Object, deadline time.Time) {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if s := found.Spec.Sandbox; found.First == 0 || s.HasWayOut() || len(s.Network.Join) > 0 {
-		<-ctx.Done()
-	}
-	for earlier := ""; ctx.Err() == nil; {
-		mark, asleep := procfs.Asleep(found.First)
-		if asleep && mark == earlier {
-			return
-		}
-		if earlier = mark; asleep {
-			time.Sleep(rest)
-		} else {
-			time.Sleep(rest / 4)
 		}
 	}
 }

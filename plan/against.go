@@ -56,7 +56,7 @@ func Against(before, after Version) (*Document, error) {
 	c.add(project)
 	c.notePolicies()
 
-	c.notePins()
+	c.noteWrittenFiles()
 	for _, v := range []*committed{c.before, c.after} {
 		for _, gap := range v.Commit.Gaps() {
 			c.document.Unchecked = append(c.document.Unchecked, "what depends on "+gap)
@@ -250,12 +250,18 @@ func (c *contrast) notePolicies() {
 	}
 }
 
-func (c *contrast) notePins() {
-	id := func(v *committed) string {
-		_, id := v.Commit.Resolve(filepath.Join(v.Config.Anchors.Dir, images.PinsFile))
-		return id
-	}
-	if id(c.before) != id(c.after) {
-		c.document.Unchecked = append(c.document.Unchecked, "the images that "+images.PinsFile+" pins anew")
+// noteWrittenFiles points out changes to what Sandform writes for committing, whose effect takes an engine to see.
+func (c *contrast) noteWrittenFiles() {
+	for file, unchecked := range map[string]string{
+		images.PinsFile:  "the images that " + images.PinsFile + " pins anew",
+		schema.SitesFile: "the sites, and their approval rules, that the change to " + schema.SitesFile + " lets it leave",
+	} {
+		id := func(v *committed) string {
+			_, id := v.Commit.Resolve(filepath.Join(v.Config.Anchors.Dir, file))
+			return id
+		}
+		if id(c.before) != id(c.after) {
+			c.document.Unchecked = append(c.document.Unchecked, unchecked)
+		}
 	}
 }

@@ -83,8 +83,6 @@ type Object struct {
 	State string
 	// Restarts counts the times that its command has been started again.
 	Restarts int
-	// First is the PID of the parent of its commands, where Inspect finds that on this machine, and else 0.
-	First int
 	// Limits says what enforces each limit, where that varies.
 	Limits string
 

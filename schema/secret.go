@@ -69,10 +69,9 @@ func (s Secret) Value(anchors Anchors) (value []byte, err error) {
 	case s.FromFile != "" && s.As == AsFile:
 		return textfile.ReadBytes(anchors.Abs(s.FromFile))
 	case s.FromFile != "":
-		if value, err = textfile.Read(anchors.Abs(s.FromFile)); err != nil {
+		if value, err = textfile.ReadValue(anchors.Abs(s.FromFile)); err != nil {
 			return nil, err
 		}
-		value = bytes.TrimRight(value, "\n") // as a shell's $(cat FILE) does
 	case s.inline != nil:
 		value = []byte(*s.inline)
 	default:

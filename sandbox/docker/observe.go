@@ -15,7 +15,6 @@ import (
 	"github.com/docker/docker/api/types/volume"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandform/sandform/audit/procfs"
 	"github.com/sandform/sandform/sandbox"
 	"github.com/sandform/sandform/schema"
 )
@@ -259,9 +258,6 @@ func (e *Engine) Inspect(ctx context.Context, object *sandbox.Object) (*sandbox.
 	found, err := e.sandboxObject(c, networks)
 	if err != nil {
 		return nil, err
-	}
-	if e.SharesHost() && sharesKernel(c.HostConfig.Runtime) && procfs.InCgroup(c.State.Pid, c.ID) {
-		found.First = c.State.Pid
 	}
 	unread := e.addCompanions(ctx, found, func(r role) *container.InspectResponse {
 		companion, failure := e.companion(ctx, object.Address, r)

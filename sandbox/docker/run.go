@@ -112,7 +112,7 @@ const killed = 128 + 9
 
 // whyEnded returns what a sandbox's first process said as it gave up, if it did.
 func (e *Engine) whyEnded(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond) // it ends just after the command, or not at all
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // it ends just after the command, or not at all
 	defer cancel()
 	var said bytes.Buffer
 	_ = e.Logs(ctx, id, sandbox.LogRequest{Follow: true, Tail: 1, Stderr: &said})

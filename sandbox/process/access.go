@@ -86,9 +86,6 @@ func (s *site) Run(ctx context.Context, request sandbox.Request, command sandbox
 	if image == "" {
 		launch.Env[0] = "PATH=" + visiblePath(launch)
 	}
-	if isHostFile(command.Stdout) || isHostFile(command.Stderr) {
-		launch.ForbidModes = setIDModes()
-	}
 	if err := f.launch(launch, s.limiter(), runCgroup(), spec, -1); err != nil {
 		return 0, err
 	}

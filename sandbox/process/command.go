@@ -34,7 +34,7 @@ type output struct {
 	done chan error
 }
 
-// connect prepares the streams that are not on the terminal. With direct, files are handed over as they are.
+// connect prepares the streams that are not on the terminal. With direct, all but regular files are handed over as they are.
 func (s *streams) connect(command sandbox.Command, onTerminal [3]bool, direct bool) error {
 	stdin, _ := command.Stdin.(*os.File)
 	stdout, _ := command.Stdout.(*os.File)
@@ -49,7 +49,9 @@ func (s *streams) connect(command sandbox.Command, onTerminal [3]bool, direct bo
 				return err
 			}
 			file, s.inputs = lent.reader, append(s.inputs, lent)
-		} else if file == nil || !direct {
+		} else if i == 2 && direct && !onTerminal[1] && sameHostFile(stdout, stderr) { // one pipe keeps their order
+			file = s.theirs[len(s.theirs)-1]
+		} else if file == nil || !direct || isHostFile(file) {
 			reader, writer, err := os.Pipe()
 			if err != nil {
 				return err
@@ -115,6 +117,9 @@ func (s *streams) finish() (err error) {
 	}
 	for _, input := range s.inputs {
 		input.Close()
+		if lent, is := input.(*lentInput); is {
+			err = cmp.Or(err, lent.unreadable)
+		}
 	}
 	return err
 }

@@ -38,7 +38,6 @@ type stored struct {
 type status struct {
 	State    string       `json:"state"` // as in sandbox.Object
 	Restarts int          `json:"restarts,omitempty"`
-	First    int          `json:"first,omitempty"`   // a PID, which is only ever looked at
 	Checked  bool         `json:"checked,omitempty"` // its health is known, or it has no check
 	Limiter  limiter      `json:"limiter"`
 	Rules    egress.Rules `json:"rules,omitzero"` // those in force
@@ -120,7 +119,7 @@ func (f folder) object(project string) (*sandbox.Object, error) {
 		spec.Status = schema.StatusOK
 	}
 	if object.Running {
-		object.Starting, object.Limits, object.First = !now.Checked, now.Limiter.String(), now.First
+		object.Starting, object.Limits = !now.Checked, now.Limiter.String()
 		spec.Limits = now.Limiter.read(f.cgroup(), spec.Limits)
 		sandbox.SetRules(&spec.Network, now.Rules)
 	}

@@ -254,7 +254,7 @@ func (v *supervisor) start() (_ *life, err error) {
 		return nil, err
 	}
 
-	v.note(func(s *status) { s.State, s.Checked, s.First = sandbox.StateRunning, spec.Health == nil, f.PID })
+	v.note(func(s *status) { s.State, s.Checked = sandbox.StateRunning, spec.Health == nil })
 	parts.Go(func() {
 		if event, _, _ := child.Receive[child.Event](f.Link); event.Error != "" {
 			v.log.complain(errors.New(event.Error))

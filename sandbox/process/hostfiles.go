@@ -3,6 +3,8 @@
 package process
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -12,10 +14,15 @@ import (
 
 // isHostFile reports whether a stream is a regular file. Landlock does not restrict chmod, utime or setxattr,
 // nor before its third version truncate, so whoever holds such a stream can do those, even if it is open only to read.
-func isHostFile(stream io.Writer) bool {
-	file, _ := stream.(*os.File)
+func isHostFile(file *os.File) bool {
 	info, err := file.Stat()
 	return err == nil && info.Mode().IsRegular()
+}
+
+func sameHostFile(a, b *os.File) bool {
+	first, _ := a.Stat()
+	second, _ := b.Stat()
+	return isHostFile(a) && os.SameFile(first, second)
 }
 
 // lentInput passes a file on through a pipe, and leaves it positioned after what the command has read.
@@ -23,6 +30,7 @@ type lentInput struct {
 	file, reader, writer *os.File
 	start                int64
 	sent                 chan int64
+	unreadable           error // set before sent
 }
 
 func lend(file *os.File) (*lentInput, error) {
@@ -31,9 +39,12 @@ func lend(file *os.File) (*lentInput, error) {
 		return nil, err
 	}
 	start, _ := file.Seek(0, io.SeekCurrent)
-	l := &lentInput{file, reader, writer, start, make(chan int64, 1)}
+	l := &lentInput{file, reader, writer, start, make(chan int64, 1), nil}
 	go func() {
-		sent, _ := io.Copy(struct{ io.Writer }{writer}, io.NewSectionReader(file, start, math.MaxInt64-start)) // a command need not read it all
+		sent, err := io.Copy(struct{ io.Writer }{writer}, io.NewSectionReader(file, start, math.MaxInt64-start)) // a command need not read it all
+		if failed, _ := errors.AsType[*os.PathError](err); failed != nil && failed.Op == "read" {
+			l.unreadable = fmt.Errorf("the command's input was cut short: %w", err)
+		}
 		writer.Close()
 		l.sent <- sent
 	}()
