@@ -88,6 +88,8 @@ func runScripts(t *testing.T, folder string, runtime *driver) {
 			switch condition {
 			case "root":
 				return os.Getuid() == 0, nil
+			case "again": // without root, and with no Go build cache
+				return os.Getenv(workshopVariable) != "", nil
 			case "docker", "process", "kubernetes":
 				return condition == name, nil
 			}
