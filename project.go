@@ -22,8 +22,9 @@ type Project struct {
 
 // Open finds a project's objects. Of its configuration, only the project block has to be sound.
 func Open(ctx context.Context, source Source) (*Project, error) {
-	config, err := source.load(schema.Options{AllowUnset: true})
-	if err != nil || config.Project.Name == "" {
+	config, unsound := source.load(schema.Options{AllowUnset: true})
+	var err error
+	if unsound != nil || config.Project.Name == "" {
 		config, err = source.load(schema.Options{ProjectOnly: true})
 	}
 	if err != nil {
@@ -33,6 +34,9 @@ func Open(ctx context.Context, source Source) (*Project, error) {
 	review, err := p.sites.review(ctx, config, plan.Options{DriftOnly: true, SkipAudit: true})
 	if err != nil {
 		p.Close()
+		if _, left := errors.AsType[leftBehindError](err); left { // it may only seem so, for want of the rest
+			err = cmp.Or(unsound, err)
+		}
 		return nil, err
 	}
 	p.found = review.Plan

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/sandform/sandform/apply"
@@ -43,7 +44,10 @@ func readSiteList(config *schema.Config) (siteList, error) {
 	}
 	if err = json.Unmarshal(text, &list); list.Version > siteListVersion {
 		return list, fmt.Errorf("a newer Sandform wrote %s; upgrade this one", siteListPath(config))
-	} else if err != nil {
+	} else if err == nil && list.Projects == nil {
+		err = errors.New(`it has no "projects"`)
+	}
+	if err != nil {
 		return list, fmt.Errorf("%s is damaged (%w); mend it, or delete it and apply at each site again", siteListPath(config), err)
 	}
 	return list, nil
@@ -105,11 +109,13 @@ func (s *sites) refuseLeaving(config *schema.Config) error {
 	if len(left) == 0 || settled || len(config.UnknownSites) > 0 {
 		return nil
 	}
-	old := slices.MaxFunc(left, func(a, b string) int { return len(a) - len(b) }) // which spells out "kubernetes"
-	return leftBehindError{fmt.Errorf(`the project was applied at %q, and the configuration no longer leads there
+	if len(left) > 1 { // another entry spells it out
+		left = slices.DeleteFunc(left, func(name string) bool { return name == schema.RuntimeKubernetes })
+	}
+	return leftBehindError{fmt.Errorf(`the project was applied at "%s", and the configuration no longer leads there
   To move it:            declare that place in a site block for one apply
   To run it at both:     add %q to its list in %s, or give each its own project name
-  If that place is gone: delete it from the list`, old, s.found[0].Name, siteListPath(config))}
+  If that place is gone: delete it from the list`, strings.Join(left, `" and "`), s.found[0].Name, siteListPath(config))}
 }
 
 // refuseLeavingGate keeps an edit of the list, which nobody signs, from leading round an approval rule on this machine.

@@ -60,7 +60,7 @@ func (r route) connect(ctx context.Context) (sandbox.Runtime, error) {
 		return process.Open(r.project, localEngine)
 	case schema.RuntimeKubernetes:
 		kubeContext, namespace := r.Cluster()
-		tools := kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: localEngine, Waived: r.waivesNetwork, VolumeSize: r.volumeSize}
+		tools := kube.Tools{Helper: helperPrograms().Helper.Binary, Engine: localEngine, Waived: r.waivesNetwork}
 		cluster, err := kube.Connect(ctx, r.project, kubeContext, namespace, tools)
 		return cluster, r.blame(err)
 	case schema.RuntimeJS:
@@ -75,15 +75,6 @@ func (r route) connect(ctx context.Context) (sandbox.Runtime, error) {
 
 func (r route) waivesNetwork(address schema.Address) bool {
 	return r.config.Waives(sandbox.UnenforcedNetwork, address)
-}
-
-func (r route) volumeSize(address schema.Address) schema.Bytes {
-	for _, resource := range r.config.Resources {
-		if resource.Address == address {
-			return resource.Spec.Volume.Size
-		}
-	}
-	return 0
 }
 
 // beside returns the same project's route to a runtime's own site.

@@ -260,18 +260,20 @@ func (p *planner) identify(site *Site) {
 		}
 		isCopy := other != nil && other.Spec.Volume != nil && p.movedFrom[at] != "" // only the move can tell whether it is whole
 		if other != nil && !isCopy && p.selected(other.Address) {
-			p.leftovers = append(p.leftovers, p.leftover(site, other))
+			p.leftovers = append(p.leftovers, p.leftover(site, other, p.objects[at]))
 		}
 	}
 }
 
-func (p *planner) leftover(site *Site, object *sandbox.Object) *Change {
+func (p *planner) leftover(site *Site, object, chosen *sandbox.Object) *Change {
 	note := object.Name + " is a second object at this address, left by an apply that was cut short or made by hand"
 	change := &Change{
 		Address: object.Address, Site: site, Action: Delete, Access: schema.Same, Causes: []Cause{ByDrift}, Notes: []string{note},
 		Object: object, Actual: object.Spec, Leftover: true, Drift: &Drift{Notes: []string{note}},
 	}
-	if p.Options.DriftOnly {
+	if copied := object.Supersedes != "" || chosen.Supersedes == object.ID; object.Spec.Volume != nil && !copied && !p.Options.DestroyData {
+		change.Action, change.Notes = NoOp, []string{note + "; -destroy-data deletes it"}
+	} else if p.Options.DriftOnly {
 		change.Action = NoOp
 	}
 	return change

@@ -64,7 +64,11 @@ func (*app) say(format string, args ...any) {
 
 func (a *app) sayWritten(paths []string) {
 	for _, path := range paths {
-		a.say("Wrote %s.", shortPath(path))
+		if _, err := os.Lstat(path); err == nil {
+			a.say("Wrote %s.", shortPath(path))
+		} else {
+			a.say("Removed %s.", shortPath(path))
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func (c *cluster) claimsOf(s *schema.Sandbox) (map[string]string, error) {
 		if claim, found := c.claims.Load(m.Volume); found {
 			claims[m.Volume], _ = claim.(string)
 		} else if m.Volume != "" {
-			return nil, fmt.Errorf("%s has not been made", m.Volume)
+			return nil, fmt.Errorf("%s has not been made; apply it first", m.Volume)
 		}
 	}
 	return claims, nil

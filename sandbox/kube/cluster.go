@@ -35,8 +35,6 @@ type Tools struct {
 	Engine func() (images.Writer, error)
 	// Waived reports whether a sandbox may run with its network unenforced.
 	Waived func(schema.Address) bool
-	// VolumeSize is for the volumes that a run has to make.
-	VolumeSize func(schema.Address) schema.Bytes
 }
 
 // cluster is one project in one namespace.

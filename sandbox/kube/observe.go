@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -100,6 +101,9 @@ func (c *cluster) Observe(ctx context.Context) (*sandbox.Inventory, error) {
 		fault := closed
 		if fault == "" && !w.stopped {
 			fault = c.networkFault(w, supports)
+		}
+		if gated, err := c.gated(w.address, w.Spec.Network); err == nil && gated != w.Gated && found.kind == deployments && !object.Aside {
+			fault = cmp.Or(fault, "started before its waiver of unenforced_network came or went")
 		}
 		if s := object.Spec.Sandbox; fault != "" && object.Running && s.Status == schema.StatusOK {
 			object.State, s.Status = fault, fault

@@ -75,30 +75,24 @@ func (r *oneShot) prepare(ctx context.Context, s *schema.Sandbox, secret bool) (
 	if w.Gated, err = r.gated(w.address, s.Network); err != nil {
 		return nil, err
 	}
-	if err := r.makeVolumes(ctx, s); err != nil {
-		return nil, err
-	}
-	if w.Claims, err = r.claimsOf(s); err != nil {
+	if w.Claims, err = r.findVolumes(ctx, s); err != nil {
 		return nil, err
 	}
 	return parts, r.admit(ctx, w)
 }
 
-// makeVolumes makes those that have not been applied. With no lock, only a name that two runs agree on keeps them from making two.
-func (r *oneShot) makeVolumes(ctx context.Context, s *schema.Sandbox) error {
+// findVolumes makes none: a claim's name is not its address, so without the lock a run could make a second one.
+func (r *oneShot) findVolumes(ctx context.Context, s *schema.Sandbox) (map[string]string, error) {
 	claims, err := list[header](ctx, r.cluster, volumeClaims, r.ours(roleResource))
+	if err != nil {
+		return nil, err
+	}
 	for _, claim := range claims {
 		if r.roleOf(claim.Metadata) != "" {
 			r.claims.Store(claim.Metadata.Annotations[noteAddress], claim.Metadata.Name)
 		}
 	}
-	for _, m := range s.Mounts {
-		if _, made := r.claims.Load(m.Volume); !made && m.Volume != "" && err == nil {
-			address := schema.Address(m.Volume)
-			_, err = r.createClaim(ctx, address, r.stem(address)+"-run", r.tools.VolumeSize(address))
-		}
-	}
-	return err
+	return r.claimsOf(s)
 }
 
 func (r *oneShot) manifest() specified[workloadSpec] {
