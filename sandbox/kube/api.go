@@ -178,7 +178,7 @@ func poll(ctx context.Context, patience time.Duration, done func() (bool, error)
 		select {
 		case <-ctx.Done():
 			return true, context.Cause(ctx)
-		case <-time.After(min(100*time.Millisecond+time.Since(began)/20, 2*time.Second)):
+		case <-time.After(min(200*time.Millisecond+time.Since(began)/10, 2*time.Second)):
 		}
 	}
 	return false, nil
