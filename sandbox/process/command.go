@@ -40,18 +40,18 @@ func (s *streams) connect(command sandbox.Command, onTerminal [3]bool, direct bo
 	stdout, _ := command.Stdout.(*os.File)
 	stderr, _ := command.Stderr.(*os.File)
 	for i, file := range []*os.File{stdin, stdout, stderr} {
-		if onTerminal[i] {
+		switch {
+		case onTerminal[i]:
 			continue
-		}
-		if i == 0 && direct && isHostFile(file) {
+		case i == 0 && direct && isHostFile(file):
 			lent, err := lend(file)
 			if err != nil {
 				return err
 			}
 			file, s.inputs = lent.reader, append(s.inputs, lent)
-		} else if i == 2 && direct && !onTerminal[1] && sameHostFile(stdout, stderr) { // one pipe keeps their order
+		case i == 2 && direct && !onTerminal[1] && sameHostFile(stdout, stderr): // one pipe keeps their order
 			file = s.theirs[len(s.theirs)-1]
-		} else if file == nil || !direct || isHostFile(file) {
+		case file == nil || !direct || isHostFile(file):
 			reader, writer, err := os.Pipe()
 			if err != nil {
 				return err
