@@ -47,7 +47,12 @@ func (e *Engine) WriteRecord(ctx context.Context, serial int, record []byte) err
 	labels := e.labels("", roleRecord)
 	labels[labelRecord] = base64.StdEncoding.EncodeToString(record)
 	name := e.supportName("", roleRecord, fmt.Sprintf("%08d", serial))
-	created, err := e.client.VolumeCreate(ctx, volume.CreateOptions{Name: name, Labels: labels})
+	wanted := volume.CreateOptions{Name: name, Labels: labels}
+	created, err := e.client.VolumeCreate(ctx, wanted)
+	// An engine that stops as it makes a volume keeps the name and loses the labels.
+	if err == nil && len(created.Labels) == 0 && e.removeVolume(ctx, name) == nil {
+		created, err = e.client.VolumeCreate(ctx, wanted)
+	}
 	if err != nil {
 		return err
 	}
