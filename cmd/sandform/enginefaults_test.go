@@ -31,7 +31,7 @@ import (
 
 var (
 	faultDrops   = flag.Int("faults.drops", 2, "how many times each operation loses replies from the engine")
-	faultOutages = flag.Int("faults.outages", 1, "how many times the engine hangs, and how many times it restarts")
+	faultOutages = flag.Int("faults.outages", 1, "how many outages there are: a hang, a stop, a hang and a kill in turn")
 )
 
 func operationsNamed(runtime *driver, names ...string) []operation {
@@ -61,7 +61,7 @@ func TestEngineFaults(t *testing.T) {
 		engine := startOwnEngine(t)
 		v := newVictim(t, dockerDriverAt(engine.host), "apply")
 		v.env = append(v.env, "DOCKER_HOST="+engine.host)
-		operationsNamed(dockerDriver, "apply")[0].suffer(v, engine.outages(v), 2**faultOutages, new(atomic.Int64))
+		operationsNamed(dockerDriver, "apply")[0].suffer(v, engine.outages(v), *faultOutages, new(atomic.Int64))
 	})
 }
 
