@@ -115,7 +115,8 @@ func TestInitSurvivesAWorkloadThatTakesEveryPid(t *testing.T) {
 	// Orphans fill the table and keep ending, under a storm of signals.
 	storm := `trap '' USR1; exec 2>/dev/null; end=$(($(cut -d. -f1 /proc/uptime) + 3))
 		(while :; do kill -USR1 1; done) &
-		for i in 1 2 3; do sh -c "$0" "$0" & done
+		for i in 1 2 3; do sh -c "until [ -e /dev/shm/go ]; do :; done; $0" "$0" & done
+		: >/dev/shm/go # or the first could take the pid that the last needs
 		while read now rest < /proc/uptime && [ ${now%.*} -lt $end ]; do :; done; exit 9`
 	respawn := `trap 'exec sh -c "$0" "$0"' EXIT; while :; do (usleep 3000 &); done`
 	name := start(t, wire.Init{Link: true, Guard: []string{"/.sandform"}, Command: append(script(storm), respawn)}.Args(),
